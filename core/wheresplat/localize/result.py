@@ -1,0 +1,86 @@
+"""What a query answers. `to_dict` is the reply of the CLI and of HTTP alike."""
+
+from __future__ import annotations
+
+from dataclasses import asdict, dataclass, field
+from enum import StrEnum
+from typing import Any, Literal
+
+from wheresplat.arrays import Floats
+from wheresplat.geometry import Camera, Pose
+
+CameraSource = Literal["request", "estimated"]
+
+
+class Reason(StrEnum):
+    POOR_IMAGE = "poor_image"
+    UNKNOWN_PLACE = "unknown_place"
+    AMBIGUOUS = "ambiguous"
+    WEAK_GEOMETRY = "weak_geometry"
+
+
+@dataclass(frozen=True)
+class MapIdentity:
+    name: str
+    version: str  # a hash of the map's content
+    units: str  # "metres" or "arbitrary"
+
+
+@dataclass(frozen=True, eq=False)
+class Localized:
+    map: MapIdentity
+    cam_from_world: Pose  # in the frame of the user's capture
+    covariance: Floats  # (6, 6): position, then rotation about the world's axes
+    inliers: int
+    refined: bool
+    camera: Camera  # in the pixels of the photo as sent
+    camera_source: CameraSource
+    unrefined_cam_from_world: Pose  # PnP's pose, to measure what refinement adds
+    timings_ms: dict[str, float] = field(default_factory=dict)
+
+    def to_dict(self) -> dict[str, Any]:
+        return {
+            "status": "localized",
+            "map": asdict(self.map),
+            **_placement(self.cam_from_world),
+            "convention": "opencv",
+            "covariance": self.covariance.tolist(),
+            "inliers": self.inliers,
+            "refined": self.refined,
+            "camera": {
+                **asdict(self.camera),
+                "params": list(self.camera.params),
+                "source": self.camera_source,
+            },
+            "timings_ms": self.timings_ms,
+        }
+
+
+@dataclass(frozen=True, eq=False)
+class NotLocalized:
+    reason: Reason
+    message: str
+    candidates: tuple[Pose, ...] = ()  # the rival cam_from_world poses of an ambiguous photo
+    timings_ms: dict[str, float] = field(default_factory=dict)
+
+    def to_dict(self) -> dict[str, Any]:
+        rivals = {"candidates": [_placement(pose) for pose in self.candidates]}
+        return {
+            "status": "not_localized",
+            "reason": self.reason.value,
+            "message": self.message,
+            **(rivals if self.candidates else {}),
+            "timings_ms": self.timings_ms,
+        }
+
+
+Result = Localized | NotLocalized
+
+
+def _placement(cam_from_world: Pose) -> dict[str, dict[str, float]]:
+    world_from_cam = cam_from_world.inverse()
+    w, x, y, z = world_from_cam.quaternion.tolist()
+    return {
+        "position": dict(zip("xyz", world_from_cam.translation.tolist(), strict=True)),
+        "orientation": {"x": x, "y": y, "z": z, "w": w},
+    }
