@@ -1,0 +1,45 @@
+"""Write a room's photos as a benchmark scene."""
+
+import os
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+from PIL import Image
+
+from wheresplat.geometry import Camera, Pose
+from wheresplat.lists import format_pose
+from wheresplat_mapping.capture import Frame, write_colmap_text
+from wheresplat_mapping.synthetic.room import Room
+
+_JPEG_QUALITY = 92
+
+
+def write_scene(
+    folder: Path,
+    room: Room,
+    camera: Camera,
+    mapping_poses: Sequence[Pose],
+    query_poses: Sequence[Pose],
+) -> None:
+    """Write `map/` (images, a COLMAP text model) and `queries/` (images, intrinsics, truth)."""
+    mapping = _frames(folder / "map/images", "map", camera, mapping_poses)
+    queries = _frames(folder / "queries/images", "query", camera, query_poses)
+
+    def save(frame: Frame, cam_from_world: Pose) -> None:
+        Image.fromarray(room.photograph(camera, cam_from_world)).save(
+            frame.path, quality=_JPEG_QUALITY
+        )
+
+    with ThreadPoolExecutor(os.cpu_count()) as pool:
+        list(pool.map(save, mapping + queries, [*mapping_poses, *query_poses]))
+    write_colmap_text(folder / "map/sparse/0", mapping)
+    (folder / "queries/intrinsics.txt").write_text("".join(f"{q.name} {camera}\n" for q in queries))
+    truth = (format_pose(q.name, pose) + "\n" for q, pose in zip(queries, query_poses, strict=True))
+    (folder / "queries/truth.txt").write_text("".join(truth))
+
+
+def _frames(images: Path, stem: str, camera: Camera, poses: Sequence[Pose]) -> list[Frame]:
+    images.mkdir(parents=True, exist_ok=True)
+    paths = [images / f"{stem}_{k:03}.jpg" for k in range(len(poses))]
+    return [Frame(path.name, path, camera, pose) for path, pose in zip(paths, poses, strict=True)]
