@@ -1,0 +1,35 @@
+"""Choosing where to compute."""
+
+import importlib.util
+import re
+import warnings
+
+import torch
+
+from wheresplat.errors import InputError
+
+
+def choose_device(name: str = "auto") -> torch.device:
+    """`cpu`, `cuda`, `cuda:N`, or `auto` for the best one that works here."""
+    if not re.fullmatch(r"auto|cpu|cuda(:\d{1,2})?", name):
+        raise InputError(f"unknown device {name!r}; use auto, cpu, cuda or cuda:N")
+    if name == "cpu" or (name == "auto" and not torch.cuda.is_available()):
+        return torch.device("cpu")
+    device = torch.device("cuda" if name == "auto" else name)
+    problem = _cuda_problem(device)
+    if problem is None:
+        return device
+    if name != "auto":
+        raise InputError(f"cannot use {name}: {problem}")
+    warnings.warn(f"using the CPU although there is a GPU: {problem}", stacklevel=2)
+    return torch.device("cpu")
+
+
+def _cuda_problem(device: torch.device) -> str | None:
+    if (device.index or 0) >= torch.cuda.device_count():
+        return "PyTorch sees no such GPU"
+    if importlib.util.find_spec("gsplat") is None:
+        return "gsplat is not installed (it comes with the `cuda` extra)"
+    from gsplat.cuda._backend import _C  # compiles the kernels, the first time
+
+    return None if _C is not None else "gsplat needs the CUDA toolkit (nvcc) to build its kernels"

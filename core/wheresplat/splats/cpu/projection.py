@@ -1,0 +1,183 @@
+"""Kernels that project 3D Gaussians to ellipses on the image, and take gradients back."""
+
+import math
+
+import numpy as np
+from numba import prange
+
+from wheresplat.arrays import Floats, Ints
+from wheresplat.jit import inline, kernel, parallel
+from wheresplat.splats.footprints import DILATION, NEAR_PLANE
+
+Vector = tuple[float, float, float]
+Lens = tuple[float, float, float, float, float, float]  # fx, fy, cx, cy, width, height
+
+MARGIN = 0.15  # of the image's size: further out, a Gaussian's perspective stretch stops growing
+
+
+@inline
+def _row(matrix: Floats, i: int) -> Vector:
+    return np.float64(matrix[i, 0]), np.float64(matrix[i, 1]), np.float64(matrix[i, 2])
+
+
+@inline
+def _dot(a: Vector, b: Vector) -> float:
+    return a[0] * b[0] + a[1] * b[1] + a[2] * b[2]
+
+
+@inline
+def _mix(p: float, a: Vector, q: float, b: Vector) -> Vector:
+    return p * a[0] + q * b[0], p * a[1] + q * b[1], p * a[2] + q * b[2]
+
+
+@inline
+def _times(a: Vector, b: Vector) -> Vector:
+    return a[0] * b[0], a[1] * b[1], a[2] * b[2]
+
+
+@inline
+def _cross(a: Vector, b: Vector) -> Vector:
+    return a[1] * b[2] - a[2] * b[1], a[2] * b[0] - a[0] * b[2], a[0] * b[1] - a[1] * b[0]
+
+
+@inline
+def _rotate(w: float, v: Vector, a: Vector) -> Vector:
+    """Turn `a` by the quaternion (w, v), of any length."""
+    twice = 2 / (w * w + _dot(v, v))
+    side = _cross(v, a)
+    return _mix(1.0, a, twice, _mix(w, side, 1.0, _cross(v, side)))
+
+
+@inline
+def _in_camera(view: Floats, mean: Vector) -> Vector:
+    """x / z, y / z and z."""
+    z = _dot(_row(view, 2), mean) + view[2, 3]
+    x, y = _dot(_row(view, 0), mean) + view[0, 3], _dot(_row(view, 1), mean) + view[1, 3]
+    return x / z, y / z, z
+
+
+@inline
+def _pixel_rate(
+    view: Floats, lens: Lens, axis: int, slope: float, z: float
+) -> tuple[Vector, float]:
+    """The derivative of one pixel coordinate by world position, and the slope it is taken at."""
+    focal, centre, size = lens[axis], lens[2 + axis], lens[4 + axis]
+    held = min(
+        max(slope, (-MARGIN * size - centre) / focal), ((1 + MARGIN) * size - centre) / focal
+    )
+    return _mix(focal / z, _row(view, axis), -focal * held / z, _row(view, 2)), held
+
+
+@inline
+def _quaternion(quaternions: Floats, i: int) -> tuple[float, Vector]:
+    q = quaternions
+    return np.float64(q[i, 0]), (np.float64(q[i, 1]), np.float64(q[i, 2]), np.float64(q[i, 3]))
+
+
+@inline
+def _project_one(
+    i: int,
+    means: Floats,
+    quaternions: Floats,
+    scales: Floats,
+    opacities: Floats,
+    view: Floats,
+    lens: Lens,
+    out: Floats,
+) -> bool:
+    x, y, z = _in_camera(view, _row(means, i))
+    if not (z >= NEAR_PLANE and opacities[i] > 1 / 255):
+        return False
+    w, v = _quaternion(quaternions, i)
+    along_x = _times(_rotate(-w, v, _pixel_rate(view, lens, 0, x, z)[0]), _row(scales, i))
+    along_y = _times(_rotate(-w, v, _pixel_rate(view, lens, 1, y, z)[0]), _row(scales, i))
+    xx, xy = _dot(along_x, along_x) + DILATION, _dot(along_x, along_y)
+    yy = _dot(along_y, along_y) + DILATION
+    determinant = xx * yy - xy * xy
+    reach = 2 * math.log(255 * opacities[i])  # squared deviations at which alpha falls to 1/255
+    rx, ry = math.sqrt(reach * xx), math.sqrt(reach * yy)
+    px, py = lens[0] * x + lens[2], lens[1] * y + lens[3]
+    if not (0 < determinant < 1e30 and -rx < px < lens[4] + rx and -ry < py < lens[5] + ry):
+        return False
+    out[i, 0], out[i, 1], out[i, 5], out[i, 6], out[i, 7] = px, py, z, rx, ry
+    out[i, 2], out[i, 3], out[i, 4] = yy / determinant, -xy / determinant, xx / determinant
+    return True
+
+
+@parallel
+def forward(
+    means: Floats,
+    quaternions: Floats,
+    scales: Floats,
+    opacities: Floats,
+    view: Floats,  # (4, 4) cam_from_world
+    lens: Lens,
+    out: Floats,  # (N, 8): centre, conic, depth, radii
+    seen: Floats,  # (N,)
+) -> None:
+    for i in prange(len(means)):
+        seen[i] = _project_one(i, means, quaternions, scales, opacities, view, lens, out)
+
+
+@kernel
+def backward(
+    ids: Ints,
+    means: Floats,
+    quaternions: Floats,
+    scales: Floats,
+    view: Floats,
+    lens: Lens,
+    conics: Floats,
+    d_centres: Floats,
+    d_conics: Floats,
+    d_depths: Floats,
+    d_means: Floats,
+    d_quaternions: Floats,
+    d_scales: Floats,
+    d_view: Floats,
+) -> None:
+    for row, i in enumerate(ids):
+        mean, scale = _row(means, i), _row(scales, i)
+        x, y, z = _in_camera(view, mean)
+        w, v = _quaternion(quaternions, i)
+        rate_x, held_x = _pixel_rate(view, lens, 0, x, z)
+        rate_y, held_y = _pixel_rate(view, lens, 1, y, z)
+        local_x, local_y = _rotate(-w, v, rate_x), _rotate(-w, v, rate_y)
+        along_x, along_y = _times(local_x, scale), _times(local_y, scale)
+
+        # Through the inverse, to the 2D covariance and its two factors.
+        (a, b, c), d_conic = _row(conics, row), _row(d_conics, row)
+        d_xx, d_yy = -_dot((a * a, a * b, b * b), d_conic), -_dot((b * b, b * c, c * c), d_conic)
+        d_xy = -_dot((2 * a * b, a * c + b * b, 2 * b * c), d_conic)
+        d_along_x = _mix(2 * d_xx, along_x, d_xy, along_y)
+        d_along_y = _mix(2 * d_yy, along_y, d_xy, along_x)
+        d_scale = _mix(1.0, _times(d_along_x, local_x), 1.0, _times(d_along_y, local_y))
+        d_rate_x = _rotate(w, v, _times(d_along_x, scale))
+        d_rate_y = _rotate(w, v, _times(d_along_y, scale))
+
+        # The torque on the Gaussian, carried to its quaternion.
+        torque = _mix(1.0, _cross(d_rate_x, rate_x), 1.0, _cross(d_rate_y, rate_y))
+        twice = 2 / (w * w + _dot(v, v))
+        d_v = _mix(twice * w, torque, twice, _cross(torque, v))
+        d_quaternions[i, 0] = -twice * _dot(torque, v)
+
+        # To the position in the camera's frame.
+        forward_axis = _row(view, 2)
+        d_x, d_y = lens[0] * d_centres[row, 0], lens[1] * d_centres[row, 1]
+        if held_x == x:
+            d_x -= lens[0] / z * _dot(d_rate_x, forward_axis)
+        if held_y == y:
+            d_y -= lens[1] / z * _dot(d_rate_y, forward_axis)
+        d_z = -(_dot(d_rate_x, rate_x) + _dot(d_rate_y, rate_y) + d_x * x + d_y * y) / z
+        d_point = d_x / z, d_y / z, d_z + d_depths[row]
+
+        for k in range(3):
+            d_scales[i, k], d_quaternions[i, k + 1] = d_scale[k], d_v[k]
+            d_means[i, k] = (
+                view[0, k] * d_point[0] + view[1, k] * d_point[1] + view[2, k] * d_point[2]
+            )
+            turn_x, turn_y = lens[0] / z * d_rate_x[k], lens[1] / z * d_rate_y[k]
+            d_view[0, k] += d_point[0] * mean[k] + turn_x
+            d_view[1, k] += d_point[1] * mean[k] + turn_y
+            d_view[2, k] += d_point[2] * mean[k] - held_x * turn_x - held_y * turn_y
+            d_view[k, 3] += d_point[k]

@@ -1,0 +1,71 @@
+"""The CUDA back end: gsplat's kernels. gsplat is optional, so it is imported on first use."""
+
+import math
+
+import torch
+from torch import Tensor
+
+from wheresplat.geometry import Camera
+from wheresplat.splats.footprints import DILATION, NEAR_PLANE, Footprints
+
+TILE = 16  # px
+
+
+def project(
+    means: Tensor,
+    quaternions: Tensor,
+    scales: Tensor,
+    opacities: Tensor,
+    cam_from_world: Tensor,
+    camera: Camera,
+) -> Footprints:
+    import gsplat
+
+    _, _, ids, radii, centres, depths, conics, _ = gsplat.fully_fused_projection(
+        means,
+        None,
+        quaternions,
+        scales,
+        cam_from_world[None],
+        means.new_tensor(camera.matrix)[None],
+        camera.width,
+        camera.height,
+        eps2d=DILATION,
+        near_plane=NEAR_PLANE,
+        packed=True,
+        opacities=opacities.detach(),
+    )
+    return Footprints(ids, centres, conics, depths, radii)
+
+
+def blend(footprints: Footprints, opacities: Tensor, channels: Tensor, camera: Camera) -> Tensor:
+    import gsplat
+
+    if len(channels) == 0:  # gsplat cannot launch over nothing
+        return channels.sum(0)[:, None, None].expand(-1, camera.height, camera.width)
+    grid = math.ceil(camera.width / TILE), math.ceil(camera.height / TILE)
+    _, keys, order = gsplat.isect_tiles(
+        footprints.centres,
+        footprints.radii,
+        footprints.depths,
+        TILE,
+        *grid,
+        packed=True,
+        n_images=1,
+        image_ids=torch.zeros_like(footprints.ids),
+        gaussian_ids=footprints.ids,
+    )
+    image, _ = gsplat.rasterize_to_pixels(
+        footprints.centres,
+        footprints.conics,
+        channels,
+        opacities,
+        camera.width,
+        camera.height,
+        TILE,
+        gsplat.isect_offset_encode(keys, 1, *grid),
+        order,
+        packed=True,
+    )
+    planes: Tensor = image.squeeze(0).permute(2, 0, 1)
+    return planes
