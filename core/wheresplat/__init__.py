@@ -1,0 +1,40 @@
+"""Visual localization in a map of 3D Gaussians: `Localizer(Map.load(path)).localize(photo)`."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from wheresplat.errors import InputError
+    from wheresplat.geometry import Camera, Pose
+    from wheresplat.localize.localizer import Localizer
+    from wheresplat.localize.result import Localized, NotLocalized, Reason
+    from wheresplat.maps import Map
+
+__all__ = [
+    "Camera",
+    "InputError",
+    "Localized",
+    "Localizer",
+    "Map",
+    "NotLocalized",
+    "Pose",
+    "Reason",
+]
+
+# Imported on first use, so that the CLI answers --help without loading torch.
+_HOMES = {
+    "Camera": "geometry",
+    "InputError": "errors",
+    "Localized": "localize.result",
+    "Localizer": "localize.localizer",
+    "Map": "maps",
+    "NotLocalized": "localize.result",
+    "Pose": "geometry",
+    "Reason": "localize.result",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'wheresplat' has no attribute {name!r}")
+    return getattr(import_module(f"wheresplat.{_HOMES[name]}"), name)

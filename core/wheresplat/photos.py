@@ -50,6 +50,7 @@ _JUNK_FOLDERS = ("__MACOSX", "@eaDir", "$RECYCLE.BIN", "lost+found")
 _FULL_FRAME_DIAGONAL_MM = math.hypot(36, 24)
 _MM_PER_RESOLUTION_UNIT = {2: 25.4, 3: 10.0, 4: 1.0, 5: 0.001}
 _MIN_FOCAL_HINT, _MAX_FOCAL_HINT = 0.2, 50.0  # in units of the longer side
+_UPRIGHT_DEGREES = {3: 180, 4: 180, 5: 90, 6: 270, 7: 270, 8: 90}
 _UNDO_ORIENTATION = {
     2: Image.Transpose.FLIP_LEFT_RIGHT,
     3: Image.Transpose.ROTATE_180,
@@ -73,6 +74,15 @@ class Photo:
     reduction: int  # 1, 2, 4 or 8: a coordinate in `pixels` is the stored one divided by this
     orientation: int  # EXIF's 1 to 8, not applied
     focal_hint: float | None  # from EXIF, in stored pixels
+
+    @property
+    def mirrored(self) -> bool:
+        return self.orientation in (2, 4, 5, 7)
+
+    @property
+    def upright_degrees(self) -> int:
+        """The anticlockwise turn that makes it upright, once flipped left to right if mirrored."""
+        return _UPRIGHT_DEGREES.get(self.orientation, 0)
 
     def pixel_camera(self, camera: Camera) -> Camera:
         """The camera of `pixels`, given the camera of the photo at its stored size."""
@@ -98,6 +108,12 @@ def photo_size(path: Path) -> tuple[int, int]:
     """The stored (width, height), without decoding any pixels."""
     with _reading(path) as file, _opened(file) as image:
         return _stored_size(image)
+
+
+def photo_turn(path: Path) -> int:
+    """A file's `Photo.upright_degrees`."""
+    with _reading(path) as file, _opened(file) as image:
+        return _UPRIGHT_DEGREES.get(_orientation(image), 0)
 
 
 def find_photos(folder: Path) -> list[Path]:

@@ -28,6 +28,12 @@ class Pose:
             raise InputError("the pose's quaternion is nowhere near unit length")
         return cls(Rotation.from_quat(quaternion[[1, 2, 3, 0]]).as_matrix(), offset)
 
+    @classmethod
+    def from_matrix(cls, matrix: ArrayLike) -> Pose:
+        """From [R | t], with or without a fourth row. R is trusted to be a rotation."""
+        rows = np.array(matrix, float).reshape(-1, 4)
+        return cls(rows[:3, :3], rows[:3, 3])
+
     @property
     def quaternion(self) -> Floats:
         """The rotation as (w, x, y, z), with w >= 0."""

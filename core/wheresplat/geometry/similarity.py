@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from wheresplat.arrays import Floats
 from wheresplat.geometry.pose import Pose
@@ -17,12 +19,25 @@ class Similarity:
     scale: float
     rigid: Pose
 
-    def apply(self, points: Floats) -> Floats:
+    def apply(self, points: ArrayLike) -> Floats:
         return self.rigid.apply(self.scale * np.asarray(points, float))
 
     def inverse(self) -> Similarity:
         back = self.rigid.inverse()
         return Similarity(1 / self.scale, Pose(back.rotation, back.translation / self.scale))
+
+    def __matmul__(self, other: Similarity) -> Similarity:
+        rotation = self.rigid.rotation @ other.rigid.rotation
+        return Similarity(
+            self.scale * other.scale, Pose(rotation, self.apply(other.rigid.translation))
+        )
+
+    def to_dict(self) -> dict[str, Any]:
+        return {"scale": float(self.scale), "rigid": self.rigid.matrix[:3].tolist()}
+
+    @staticmethod
+    def from_dict(entry: dict[str, Any]) -> Similarity:
+        return Similarity(float(entry["scale"]), Pose.from_matrix(entry["rigid"]))
 
     def move_camera(self, cam_from_a: Pose) -> Pose:
         """The same camera as `cam_from_b`, in b's units."""

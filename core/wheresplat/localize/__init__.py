@@ -1,0 +1,1 @@
+"""A query's stages: match, solve, refine, verify."""

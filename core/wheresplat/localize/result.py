@@ -8,6 +8,7 @@ from typing import Any, Literal
 
 from wheresplat.arrays import Floats
 from wheresplat.geometry import Camera, Pose
+from wheresplat.geometry.earth import Georeference
 
 CameraSource = Literal["request", "estimated"]
 
@@ -36,6 +37,9 @@ class Localized:
     camera: Camera  # in the pixels of the photo as sent
     camera_source: CameraSource
     unrefined_cam_from_world: Pose  # PnP's pose, to measure what refinement adds
+    match_pixels: Floats  # (N, 2) where landmarks were found, in the photo as sent
+    match_points: Floats  # (N, 3) those landmarks, in the user's frame
+    earth: Georeference | None
     timings_ms: dict[str, float] = field(default_factory=dict)
 
     def to_dict(self) -> dict[str, Any]:
@@ -43,6 +47,7 @@ class Localized:
             "status": "localized",
             "map": asdict(self.map),
             **_placement(self.cam_from_world),
+            **({"earth": self.earth.place(self.cam_from_world)} if self.earth else {}),
             "convention": "opencv",
             "covariance": self.covariance.tolist(),
             "inliers": self.inliers,

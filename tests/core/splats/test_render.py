@@ -60,7 +60,9 @@ def reference(gaussians, view, extra):
     colours = shade(g.harmonics, g.means + view[:3, 3] @ view[:3, :3])
     total = weights.sum(2, keepdim=True)
     depth = weights @ z / total.clamp_min(1e-10)
-    return torch.cat([weights @ colours, depth, total, weights @ extra.double()], 2).permute(2, 0, 1)
+    return torch.cat([weights @ colours, depth, total, weights @ extra.double()], 2).permute(
+        2, 0, 1
+    )
 
 
 def ours(gaussians, view, extra):

@@ -1,0 +1,75 @@
+"""kornia's XFeat network, with keypoint selection that suits a CPU and a GPU alike."""
+
+import torch
+import torch.nn.functional as F
+from kornia.feature.xfeat import BasicLayer, XFeatModel
+from torch import Tensor, nn
+from torch.nn.utils.fusion import fuse_conv_bn_eval
+
+from wheresplat.arrays import Pixels
+from wheresplat.errors import InputError
+from wheresplat.features.base import Features
+
+CELL = 8  # px: the network gives one descriptor and one keypoint distribution for each cell
+STRIDE = 32  # px, of its coarsest layer
+MIN_PROBABILITY = 0.03
+
+
+class XFeat:
+    rotation_invariant = False
+
+    def __init__(self, weights: dict[str, Tensor], device: torch.device) -> None:
+        with torch.device("meta"):  # no random initialization, which would disturb the user's seed
+            network = XFeatModel().eval()
+        del network.fine_matcher
+        try:
+            network.load_state_dict(weights, assign=True)
+        except RuntimeError as error:
+            raise InputError("the weights are not those of XFeat") from error
+        for module in network.modules():
+            if isinstance(module, BasicLayer):
+                convolution, norm, activation = module.layer
+                module.layer = nn.Sequential(fuse_conv_bn_eval(convolution, norm), activation)  # type: ignore[type-var,arg-type]
+        self._network = network.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self._device = device
+        self._window = torch.arange(-2, 3, device=device)
+
+    @torch.no_grad()
+    def __call__(self, grey: Pixels, count: int) -> Features:
+        height, width = grey.shape
+        image = torch.from_numpy(grey).to(self._device).float()[None, None]
+        image = F.pad(image, (0, -width % STRIDE, 0, -height % STRIDE), mode="replicate")
+        dense, logits, reliability = self._network(image)
+        pixels, probability = self._peaks(logits)
+        inside = (pixels[:, 0] < width - 2) & (pixels[:, 1] < height - 2) & (pixels.amin(1) > 2)
+        scores = probability * reliability.flatten() * (inside & (probability > MIN_PROBABILITY))
+        scores, best = scores.topk(min(count, len(scores)))
+        pixels = pixels[best]
+        rows = torch.column_stack([pixels, scores]).cpu().double().numpy()
+        kept = int((rows[:, 2] > 0).sum())
+        return Features(rows[:kept, :2], rows[:kept, 2], _describe(dense, pixels[:kept]))
+
+    def _peaks(self, logits: Tensor) -> tuple[Tensor, Tensor]:
+        """Each cell's best keypoint and its probability, which is 0 beside a stronger one."""
+        _, _, rows, columns = logits.shape
+        cells = logits[0].permute(1, 2, 0).softmax(2)[..., : CELL * CELL]
+        probability, place = cells.flatten(0, 1).max(1)
+        cell = torch.arange(len(place), device=self._device)
+        x, y = cell % columns * CELL + place % CELL, cell // columns * CELL + place // CELL
+        heat = cells.unflatten(2, (CELL, CELL)).transpose(1, 2).reshape(rows * CELL, -1)
+        around = F.pad(heat, (2, 2, 2, 2)).unfold(0, 5, 1).unfold(1, 5, 1)[y, x]
+        shift = torch.stack([around.sum(1), around.sum(2)], 1) @ self._window.float()
+        pixels = torch.stack([x, y], 1) + 0.5 + shift / around.sum((1, 2))[:, None].clamp_min(1e-9)
+        return pixels, probability * (probability >= around.amax((1, 2)))
+
+
+def _describe(dense: Tensor, pixels: Tensor) -> Tensor:
+    """Bilinear samples of a (1, D, rows, columns) map, read as whole rows of descriptors."""
+    _, _, rows, columns = dense.shape
+    table = F.normalize(dense[0].permute(1, 2, 0).flatten(0, 1), dim=1)
+    x = (pixels[:, 0] / CELL - 0.5).clamp(0, columns - 1.001)
+    y = (pixels[:, 1] / CELL - 0.5).clamp(0, rows - 1.001)
+    first, u, v = y.long() * columns + x.long(), x.frac(), y.frac()
+    corners = torch.stack([first, first + 1, first + columns, first + columns + 1], 1)
+    shares = torch.stack([(1 - u) * (1 - v), u * (1 - v), (1 - u) * v, u * v], 1)
+    return F.normalize(F.embedding_bag(corners, table, per_sample_weights=shares, mode="sum"))

@@ -1,0 +1,39 @@
+"""Keypoints of the query, each with the landmarks that it looks like."""
+
+import os
+from dataclasses import dataclass
+
+import numpy as np
+
+from wheresplat.arrays import Floats, Ints
+from wheresplat.features import Extractor, Features
+from wheresplat.features.turning import extract_turned
+from wheresplat.maps import Map
+from wheresplat.maps.index import DescriptorIndex
+from wheresplat.picture import Picture, lookup
+
+PIXELS_PER_KEYPOINT = int(os.environ.get("PPK", 300))
+MIN_KEYPOINTS = 700
+NEIGHBOURS = 3  # beyond the first, they reveal a second place that looks the same
+
+
+@dataclass(frozen=True, eq=False)
+class Matches:
+    """The most promising keypoints first."""
+
+    pixels: Floats  # (N, 2)
+    landmarks: Ints  # (N, NEIGHBOURS), the most alike first
+    points: Floats  # (N, NEIGHBOURS, 3)
+
+
+def detect(picture: Picture, extractor: Extractor, degrees: float) -> Features:
+    count = max(MIN_KEYPOINTS, picture.pixels.size // PIXELS_PER_KEYPOINT)
+    return extract_turned(extractor, picture.pixels, count, degrees)
+
+
+def match(features: Features, picture: Picture, index: DescriptorIndex, site: Map) -> Matches:
+    similarities, rows = index.search(features.descriptors, NEIGHBOURS)
+    usable = np.flatnonzero((rows[:, 0] >= 0) & lookup(picture.valid, features.pixels))
+    order = usable[np.argsort(-similarities[usable, 0], kind="stable")]
+    landmarks = site.landmarks.owners[np.where(rows < 0, rows[:, :1], rows)[order]]
+    return Matches(features.pixels[order], landmarks, site.points[landmarks])

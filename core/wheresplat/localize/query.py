@@ -1,0 +1,121 @@
+"""A photo and its camera, brought to the scale of the map's keyframes."""
+
+import math
+from dataclasses import dataclass, replace
+from os import PathLike
+from pathlib import Path
+
+import cv2
+import numpy as np
+
+from wheresplat.arrays import Mask, Pixels
+from wheresplat.errors import InputError
+from wheresplat.geometry import Camera
+from wheresplat.photos import MAX_SIDE, MIN_SIDE, Photo, decode_photo, read_photo
+from wheresplat.picture import Picture, prepare
+
+Image = bytes | str | PathLike[str] | Pixels
+
+SAME_SCALE = 1.1  # a photo this close to the keyframes' scale is not resampled
+MAX_AREA_RATIO = 1.6  # of the working picture to a keyframe
+MIN_AREA_RATIO = 0.5
+MAX_ENLARGEMENT = 2.5
+TYPICAL_FOCAL = 0.9  # in units of the longer side
+
+
+@dataclass(frozen=True, eq=False)
+class Query:
+    picture: Picture
+    camera: Camera  # of the photo as sent; only a first guess unless `calibrated`
+    calibrated: bool
+    upright_degrees: float  # the anticlockwise turn most likely to make it upright
+
+    def mirrored(self) -> "Query":
+        pixels, camera, valid = vars(self.picture).values()
+        fx, fy, cx, cy = camera.params
+        camera = replace(camera, params=(fx, fy, camera.width - cx, cy))
+        picture = Picture(pixels[:, ::-1].copy(), camera, valid[:, ::-1].copy())
+        return replace(self, picture=picture, upright_degrees=-self.upright_degrees)
+
+    def sent_camera(self, estimate: Camera) -> Camera:
+        """An estimate of the working picture's camera, in the pixels of the photo as sent."""
+        guess, working = self.camera, self.picture.camera
+        scale = guess.focal / working.focal
+        centre = (
+            guess.principal_point + (estimate.principal_point - working.principal_point) * scale
+        )
+        params = estimate.focal[0] * scale[0], *centre, estimate.lens.terms["k1"]
+        return Camera("SIMPLE_RADIAL", guess.width, guess.height, params)
+
+
+def load_photo(image: Image, keyframe_area: int) -> Photo:
+    """In grey, and flipped left to right if its EXIF orientation is a mirrored one."""
+    if isinstance(image, np.ndarray):
+        return _from_array(image)
+    if isinstance(image, bytes | bytearray | memoryview):
+        photo = decode_photo(bytes(image), colour=False, min_area=keyframe_area)
+    else:
+        photo = read_photo(Path(image), colour=False, min_area=keyframe_area)
+    if not photo.mirrored:
+        return photo
+    # A reduced photo's padding must stay on the right.
+    padding = photo.pixels.shape[1] - photo.width / photo.reduction
+    flip = np.array([[-1, 0, photo.pixels.shape[1] - 1 - padding], [0, 1, 0]])
+    size, border = photo.pixels.shape[::-1], cv2.BORDER_REPLICATE
+    return replace(photo, pixels=cv2.warpAffine(photo.pixels, flip, size, borderMode=border))
+
+
+def make_query(
+    photo: Photo,
+    camera: Camera | None,
+    mask: Mask | None,
+    keyframe_area: int,
+    keyframe_focal: float,
+) -> Query:
+    sent = camera.fitted_to(photo.width, photo.height) if camera else _guess_camera(photo)
+    stored = photo.pixel_camera(sent)
+    same_area = math.sqrt(keyframe_area / photo.pixels.size)
+    scale = keyframe_focal / stored.focal.mean() if camera else same_area
+    scale = np.clip(scale, *same_area * np.sqrt([MIN_AREA_RATIO, MAX_AREA_RATIO]))
+    scale = 1.0 if 1 / SAME_SCALE < scale < SAME_SCALE else min(scale, MAX_ENLARGEMENT)
+    if mask is not None:
+        try:
+            sent.fitted_to(*mask.shape[::-1])
+        except InputError:
+            sizes = f"{mask.shape[1]}x{mask.shape[0]} but the photo is {photo.width}x{photo.height}"
+            raise InputError(f"the mask is {sizes}: their shapes must agree") from None
+    picture = prepare(photo.pixels, stored, scale, mask)
+    return Query(picture, sent, camera is not None, photo.upright_degrees)
+
+
+def load_mask(mask: Image | Mask) -> Mask:
+    """True where the photo is to be used: everywhere but in the mask's black."""
+    if isinstance(mask, np.ndarray):
+        if mask.ndim != 2 or mask.size == 0:
+            raise InputError(f"a mask array has shape (H, W), not {mask.shape}")
+        return np.asarray(mask != 0)
+    try:
+        pixels = load_photo(mask, 1_000_000).pixels
+    except InputError as error:
+        raise InputError(f"the mask cannot be read: {error}") from None
+    return pixels > pixels.max() // 2
+
+
+def _guess_camera(photo: Photo) -> Camera:
+    width, height = photo.width, photo.height
+    focal = photo.focal_hint or TYPICAL_FOCAL * max(width, height)
+    return Camera.pinhole(width, height, focal, focal, width / 2, height / 2)
+
+
+def _from_array(pixels: Pixels) -> Photo:
+    if pixels.dtype != np.uint8 or pixels.ndim < 2 or pixels.shape[2:] not in ((), (3,)):
+        raise InputError(
+            f"an image array is uint8, (H, W) or (H, W, 3) RGB, not {pixels.dtype} {pixels.shape}"
+        )
+    height, width = pixels.shape[:2]
+    if min(height, width) < MIN_SIDE or max(height, width) > MAX_SIDE:
+        raise InputError(
+            f"the photo is {width}x{height}; a side is {MIN_SIDE} to {MAX_SIDE} pixels"
+        )
+    grey = pixels.copy() if pixels.ndim == 2 else cv2.cvtColor(pixels, cv2.COLOR_RGB2GRAY)
+    return Photo(np.asarray(grey), width, height, reduction=1, orientation=1, focal_hint=None)

@@ -1,0 +1,132 @@
+"""Warp refinement: patches of keyframes and of a render are aligned with the photo, coarse to fine,
+and the pose is fitted to both at once."""
+
+import os
+from dataclasses import dataclass, replace
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from wheresplat.arrays import Floats, Ints, Mask
+from wheresplat.localize.fit import Estimate, Fit, Measurements, fit_pose
+from wheresplat.localize.landmark_patches import LandmarkPatches
+from wheresplat.localize.query import Query
+from wheresplat.localize.render_patches import SplatView
+from wheresplat.localize.sightings import SightingFinder, Sightings
+from wheresplat.localize.solve import Hypothesis
+from wheresplat.maps import Map
+from wheresplat.patches.align import SIZE, cornerness
+from wheresplat.picture import reduce
+
+LANDMARK_PATCHES = int(os.environ.get("NL", 1000))
+RENDER_PATCHES = int(os.environ.get("NR", 500))
+MIN_PATCHES = 12
+RENDER_WEIGHT = float(
+    os.environ.get("RW", 0.5)
+)  # a render's errors are more alike than those of separate photos
+HOLD_OUT_EVERY = 8
+OFFSET_REACH = 0.07  # of the focal length: how far a landmark's offset speaks for the surface
+
+SCOUTS = 200  # patches aligned on the reduced photo, where they reach further
+COARSE, MEDIUM = 4, 2  # reductions
+MAX_COARSE_PASSES = 4
+SETTLED_PX = 2.0
+MIN_SCOUT_SHARE = 0.1  # that must agree with the pose; chance gives half of this
+LARGE_STEP_PX = 12.0  # after which other landmarks may be in view, so they are chosen again
+
+
+@dataclass(frozen=True, eq=False)
+class Refinement:
+    fit: Fit
+    offset_px: float  # typical, from the landmarks to where nearby keyframes saw them
+    # For each landmark that should be visible:
+    points: Floats  # (N, 3)
+    found: Floats  # (N, 2) px; NaN where its patch was not found
+    cornerness: Floats  # (N,) from 0 for an edge, which would match anywhere along it, to 1
+    held_out: Mask  # (N,) not used by the fit
+
+
+@dataclass(frozen=True, eq=False)
+class _Target:
+    pyramid: dict[int, Tensor]  # the photo at each reduction
+    interior: Mask
+    free_camera: bool
+
+
+class Refiner:
+    def __init__(self, site: Map, device: torch.device) -> None:
+        self._map, self._device = site, device
+        self.gaussians = site.gaussians.to(device)
+        self.finder = SightingFinder(site)
+        self._patches = LandmarkPatches(site, self.finder.viewpoints, device)
+
+    def refine(self, query: Query, hypothesis: Hypothesis) -> Refinement | None:
+        """None if the photo does not look like the map from there."""
+        pixels = query.picture.pixels
+        target = _Target(
+            {r: torch.from_numpy(reduce(pixels, r)).to(self._device) for r in (1, MEDIUM, COARSE)},
+            query.picture.interior(SIZE // 2 + 2),
+            free_camera=not query.calibrated,
+        )
+        first = hypothesis.estimate
+        sightings = self._sight(target, first, hypothesis.landmarks)
+        if (estimate := self._approach(target, first, sightings[:SCOUTS])) is None:
+            return None
+        if estimate.step_px(first, self._map.points[sightings.landmarks]) > LARGE_STEP_PX:
+            sightings = self._sight(target, estimate, hypothesis.landmarks)
+        return self._finish(target, estimate, sightings)
+
+    def _sight(self, target: _Target, estimate: Estimate, inliers: Ints) -> Sightings:
+        return self.finder.find(estimate, inliers, target.interior, LANDMARK_PATCHES)
+
+    def _approach(self, target: _Target, estimate: Estimate, scouts: Sightings) -> Estimate | None:
+        """Bring the estimate to within a pixel or so, from as far as twenty."""
+        if len(scouts.landmarks) < MIN_PATCHES:
+            return None
+        for reduction, passes in ((COARSE, MAX_COARSE_PASSES), (MEDIUM, 1)):
+            patches = self._patches.cut(scouts, estimate, reduction)
+            for _ in range(passes):
+                measured = patches.measure(target.pyramid, estimate)
+                fit = fit_pose(estimate, [measured], free_camera=target.free_camera, steps=3)
+                if fit is None:
+                    return None
+                before, estimate = estimate, fit.estimate
+                agree = estimate.errors(patches.points, measured.found()) < 1.5 * reduction
+                if agree.mean() < MIN_SCOUT_SHARE:
+                    return None
+                if estimate.step_px(before, patches.points) < SETTLED_PX:
+                    break
+        return estimate
+
+    def _finish(
+        self, target: _Target, estimate: Estimate, sightings: Sightings
+    ) -> Refinement | None:
+        view = SplatView(self.gaussians, estimate)
+        sightings = sightings[~view.hides(self._map.points[sightings.landmarks])]
+        if len(sightings.landmarks) < MIN_PATCHES:
+            return None
+        patches = self._patches.cut(sightings, estimate, 1)
+        pixels = estimate.project(patches.points)
+        offsets = pixels - estimate.project(patches.points - sightings.offsets)
+        real = patches.measure(target.pyramid, estimate)
+        rendered = view.cut(target.interior, RENDER_PATCHES).measure(target.pyramid, estimate)
+        rendered = _shifted(rendered, pixels, offsets, OFFSET_REACH * estimate.camera.focal.mean())
+        held_out = np.arange(len(pixels)) % HOLD_OUT_EVERY == 0
+        sources = [
+            replace(real, weights=real.weights * real.weights.new_tensor(~held_out)),
+            replace(rendered, weights=rendered.weights * RENDER_WEIGHT),
+        ]
+        if (fit := fit_pose(estimate, sources, free_camera=target.free_camera)) is None:
+            return None
+        offset_px = float(np.median(np.linalg.norm(offsets, axis=1)))
+        corners = cornerness(patches.templates).cpu().numpy()
+        return Refinement(fit, offset_px, patches.points, real.found(), corners, held_out)
+
+
+def _shifted(rendered: Measurements, pixels: Floats, offsets: Floats, reach: float) -> Measurements:
+    """The splat is a mean over all keyframes. Give it the local offsets of the landmarks nearby."""
+    places, shifts = rendered.pixels.new_tensor(pixels), rendered.pixels.new_tensor(offsets)
+    nearness = (-0.5 * (torch.cdist(rendered.pixels, places) / reach).square().clamp_max(60)).exp()
+    local = nearness @ shifts / (nearness.sum(1, keepdim=True) + 1e-3)
+    return replace(rendered, pixels=rendered.pixels - local)

@@ -1,0 +1,109 @@
+"""First poses from the matches, by PnP-RANSAC."""
+
+import os
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+import poselib
+import torch
+
+from wheresplat.arrays import Floats, Ints, Mask
+from wheresplat.geometry import Camera, Pose
+from wheresplat.localize.fit import Estimate, Measurements, fit_pose
+from wheresplat.localize.match import Matches
+
+INLIER_PX = 4.0
+MIN_INLIERS = 15  # random matches give nearly this many
+SAMPLED_MATCHES = 600
+MAX_ITERATIONS = int(os.environ.get("RIT", 2000))
+RIVAL_ITERATIONS = 300
+MAX_HYPOTHESES = 4
+RIVAL_SHARE = 0.3  # of the best hypothesis's inliers
+FOCAL_FACTORS = (1.0, 0.7, 1.4, 0.5, 2.0, 3.0)  # of the guess, tried when the camera is unknown
+FOCAL_SEARCH_PX = 8.0
+
+
+@dataclass(frozen=True, eq=False)
+class Hypothesis:
+    estimate: Estimate
+    landmarks: Ints  # of the inliers, each once
+
+
+def hypotheses(
+    matches: Matches, camera: Camera, calibrated: bool, floor: float, device: torch.device
+) -> Iterator[Hypothesis]:
+    """The best pose, then any others that explain many of the matches that it leaves over."""
+    unused = np.ones(matches.landmarks.shape, bool)
+    needed, iterations = max(floor, MIN_INLIERS), MAX_ITERATIONS
+    for _ in range(MAX_HYPOTHESES):
+        rows = np.flatnonzero(unused.any(1))[:SAMPLED_MATCHES]
+        pixels, points = matches.pixels[rows], matches.points[rows, unused[rows].argmax(1)]
+        estimate = (
+            _ransac(pixels, points, camera, INLIER_PX, iterations)
+            if calibrated
+            else _search_focal(pixels, points, camera, iterations, device)
+        )
+        if estimate is None:
+            return
+        landmarks = inliers(estimate, matches, unused)
+        if len(landmarks) < needed:
+            return
+        yield Hypothesis(estimate, landmarks)
+        unused &= estimate.errors(matches.points, matches.pixels[:, None]) > 3 * INLIER_PX
+        needed, iterations = max(needed, RIVAL_SHARE * len(landmarks)), RIVAL_ITERATIONS
+
+
+def inliers(estimate: Estimate, matches: Matches, among: Mask | bool = True) -> Ints:
+    """The landmarks that lie where their keypoints do: one for each keypoint, and each once."""
+    fits = (estimate.errors(matches.points, matches.pixels[:, None]) < INLIER_PX) & among
+    rows = np.flatnonzero(fits.any(1))
+    return np.unique(matches.landmarks[rows, fits[rows].argmax(1)])
+
+
+def _ransac(
+    pixels: Floats, points: Floats, camera: Camera, threshold: float, iterations: int
+) -> Estimate | None:
+    if len(pixels) < MIN_INLIERS:
+        return None
+    lens = poselib.Camera("PINHOLE", list(camera.params), camera.width, camera.height)
+    search = {
+        "max_reproj_error": threshold,
+        "min_iterations": 30,
+        "max_iterations": iterations,
+        "progressive_sampling": True,
+        "max_prosac_iterations": iterations,
+    }
+    found, report = poselib.estimate_absolute_pose(
+        pixels, points, lens, search, {"max_iterations": 10}
+    )
+    if report["num_inliers"] < 4 or not np.isfinite(found.Rt).all():
+        return None
+    return Estimate(Pose(found.R, np.array(found.t)), camera)
+
+
+def _search_focal(
+    pixels: Floats, points: Floats, guess: Camera, iterations: int, device: torch.device
+) -> Estimate | None:
+    best, support = None, MIN_INLIERS - 1
+    for factor in FOCAL_FACTORS:
+        camera = Camera.pinhole(
+            guess.width, guess.height, *guess.focal * factor, *guess.principal_point
+        )
+        estimate = _ransac(pixels, points, camera, FOCAL_SEARCH_PX, iterations // 4)
+        if (
+            estimate
+            and (count := (estimate.errors(points, pixels) < FOCAL_SEARCH_PX).sum()) > support
+        ):
+            best, support = estimate, count
+    if best is None:
+        return None
+    for threshold in (2 * FOCAL_SEARCH_PX, FOCAL_SEARCH_PX, INLIER_PX):
+        near = best.errors(points, pixels) < threshold
+        if near.sum() < MIN_INLIERS:
+            return None
+        keypoints = Measurements.of_keypoints(points[near], pixels[near], device)
+        if (fit := fit_pose(best, [keypoints], free_camera=True)) is None:
+            return None
+        best = fit.estimate
+    return best

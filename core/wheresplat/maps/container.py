@@ -1,0 +1,62 @@
+"""Named arrays and a JSON header in one checksummed safetensors file."""
+
+import hashlib
+import json
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import safetensors
+import safetensors.numpy
+from numpy.typing import NDArray
+
+from wheresplat.errors import InputError
+from wheresplat.files import write_atomically
+
+Arrays = dict[str, NDArray[Any]]
+KEY = "wheresplat"  # the only metadata key: safetensors orders several at random
+
+
+@dataclass(frozen=True, eq=False)
+class Container:
+    header: dict[str, Any]
+    arrays: Arrays  # named "section.field"
+
+    def section(self, name: str) -> Arrays:
+        prefix = f"{name}."
+        return {k.removeprefix(prefix): v for k, v in self.arrays.items() if k.startswith(prefix)}
+
+    def checksum(self) -> str:
+        digest = hashlib.sha256(json.dumps(self.header, sort_keys=True).encode())
+        for name, array in sorted(self.arrays.items()):
+            digest.update(json.dumps([name, array.dtype.name, array.shape]).encode())
+            digest.update(array.tobytes())
+        return digest.hexdigest()
+
+    def write(self, path: Path) -> None:
+        metadata = {KEY: json.dumps({**self.header, "checksum": self.checksum()})}
+        arrays = {name: np.asarray(array, order="C") for name, array in self.arrays.items()}
+        write_atomically(path, safetensors.numpy.save(arrays, metadata))
+
+
+def flatten(**sections: Arrays) -> Arrays:
+    return {f"{name}.{k}": v for name, section in sections.items() for k, v in section.items()}
+
+
+def read_container(path: Path) -> tuple[Container, str]:
+    """The file's content and its checksum, verified."""
+    if not path.is_file():
+        raise InputError(f"{path} {'is not a file' if path.exists() else 'does not exist'}")
+    try:
+        with safetensors.safe_open(path, "numpy") as file:
+            header = json.loads(file.metadata()[KEY])
+            checksum = header.pop("checksum")
+            container = Container(header, {name: file.get_tensor(name) for name in file.keys()})  # noqa: SIM118
+    except OSError as error:
+        raise InputError(f"cannot read {path}: {error}") from error
+    except (safetensors.SafetensorError, AttributeError, KeyError, TypeError, ValueError) as error:
+        raise InputError(f"{path} is not a wheresplat map, or is cut short") from error
+    if container.checksum() != checksum:
+        raise InputError(f"{path} is corrupt: its content does not match its checksum")
+    return container, checksum

@@ -1,0 +1,95 @@
+"""A map's parts. All are in the map's own frame, where the median depth seen is 1."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from functools import cached_property
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+from torch import Tensor
+
+from wheresplat.arrays import Floats, Ints
+from wheresplat.geometry import Camera, Pose, Similarity
+from wheresplat.geometry.earth import Georeference
+from wheresplat.splats import Gaussians
+
+
+@dataclass(frozen=True, eq=False)
+class Keyframe:
+    """A mapping photo, undistorted and in grey."""
+
+    name: str
+    camera: Camera  # PINHOLE
+    cam_from_map: Pose
+    jpeg: bytes
+
+
+@dataclass(frozen=True, eq=False)
+class Landmarks:
+    """Key Gaussians, pinned to triangulated points."""
+
+    gaussians: Ints  # (L,) rows of the map's Gaussians
+    normals: Floats  # (L, 3) of the surface
+    covariances: Floats  # (L, 3, 3) of the position
+    descriptors: Floats  # (D, size), of unit length; a landmark has one or more
+    owners: Ints  # (D,) the landmark of each descriptor
+
+
+@dataclass(frozen=True, eq=False)
+class Observations:
+    """Where landmarks appear in keyframes, to a fraction of a pixel. Sorted by landmark."""
+
+    landmarks: Ints  # (O,)
+    keyframes: Ints  # (O,)
+    pixels: Floats  # (O, 2)
+
+
+@dataclass(frozen=True, eq=False)
+class Map:
+    gaussians: Gaussians
+    landmarks: Landmarks
+    observations: Observations
+    keyframes: tuple[Keyframe, ...]
+    features: str  # the extractor: "xfeat" or "sift"
+    weights: dict[str, Tensor]  # the extractor's
+    world_from_map: Similarity  # to the frame of the user's capture
+    units: str  # the world's: "metres" or "arbitrary"
+    earth: Georeference | None = None  # where the world is on the Earth, if that is known
+    record: dict[str, Any] = field(
+        default_factory=dict
+    )  # what the build found, in plain JSON values
+    name: str = ""  # the file's stem, once loaded
+    version: str = ""  # a hash of the file's content, once loaded
+
+    @staticmethod
+    def load(path: str | PathLike[str]) -> Map:
+        from wheresplat.maps.file import read_map
+
+        return read_map(Path(path))
+
+    def save(self, path: str | PathLike[str]) -> None:
+        from wheresplat.maps.file import write_map
+
+        write_map(self, Path(path))
+
+    @cached_property
+    def points(self) -> Floats:
+        """(L, 3) the landmarks' positions."""
+        return self.gaussians.means.numpy()[self.landmarks.gaussians].astype(float)
+
+    def describe(self) -> dict[str, Any]:
+        """A summary in plain values, with positions in the user's frame."""
+        centres = self.world_from_map.apply([k.cam_from_map.centre for k in self.keyframes])
+        return {
+            "name": self.name,
+            "version": self.version,
+            "units": self.units,
+            "earth": self.earth and self.earth.to_dict(),
+            "features": self.features,
+            "gaussians": len(self.gaussians),
+            "landmarks": len(self.points),
+            "keyframes": len(self.keyframes),
+            "camera_bounds": {"min": centres.min(0).tolist(), "max": centres.max(0).tolist()},
+        }

@@ -1,0 +1,108 @@
+"""The first stage of a build: keypoints, tracks, and the map's own frame."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+
+from wheresplat.arrays import Floats, Ints
+from wheresplat.errors import InputError
+from wheresplat.features import Extractor, Features
+from wheresplat.features.turning import extract_turned
+from wheresplat.geometry import Camera, Pose, Similarity
+from wheresplat.maps.container import Container, flatten
+from wheresplat_mapping.progress import Progress, reported
+from wheresplat_mapping.tracking import Tracks, track_views
+from wheresplat_mapping.tracking.matching import match_views
+from wheresplat_mapping.views import Photos, Views
+
+PIXELS_PER_KEYPOINT = 150
+MAX_KEYPOINTS = 8192
+MIN_TRACKS = 50
+MIN_AGREEMENT = 0.15  # of neighbours' matches with the poses; wrong poses score under 0.1
+
+
+@dataclass(frozen=True, eq=False)
+class Keypoints:
+    """Of all views, one view after another."""
+
+    starts: Ints  # (views + 1,)
+    pixels: Floats  # (K, 2)
+    scores: Floats  # (K,)
+    descriptors: Floats  # (K, size) float16
+
+
+@dataclass(frozen=True, eq=False)
+class Geometry:
+    views: Views
+    keypoints: Keypoints
+    tracks: Tracks
+
+    def pack(self) -> Container:
+        frame = self.views.world_from_map
+        header = {
+            "cameras": [str(camera) for camera in self.views.cameras],
+            "scale": frame.scale,
+            "origin": frame.rigid.translation.tolist(),
+        }
+        return Container(header, flatten(keypoints=vars(self.keypoints), tracks=vars(self.tracks)))
+
+    @staticmethod
+    def unpack(packed: Container, photos: Photos) -> "Geometry":
+        header = packed.header
+        cameras = [Camera.parse(text) for text in header["cameras"]]
+        return Geometry(
+            Views(photos, cameras, _frame(header["scale"], np.array(header["origin"]))),
+            Keypoints(**packed.section("keypoints")),
+            Tracks(**packed.section("tracks")),
+        )
+
+
+def find_geometry(
+    photos: Photos, extractor: Extractor, device: torch.device, progress: Progress
+) -> Geometry:
+    centres = np.array([frame.cam_from_world.centre for frame in photos.frames])
+    origin = centres.mean(0)
+    spread = float(np.linalg.norm(centres - origin, axis=1).mean())
+    if not spread > 1e-12 * np.abs(centres).max():
+        raise InputError("the photos were all taken from one spot; move sideways between them")
+    cameras, features = _detect(photos, extractor, progress)
+    views = Views(photos, cameras, _frame(spread, origin))
+    matches = match_views(views.viewpoints, features, progress)
+    if matches.agreement < MIN_AGREEMENT:
+        raise InputError(
+            f"only {matches.agreement:.0%} of the matches between neighbouring photos fit their "
+            "poses. The poses must be cam_from_world, with x right, y down and z forward; "
+            "the camera must be the right one; and the photos must overlap"
+        )
+    tracks = track_views(views, features, matches, device, progress)
+    if tracks is None or len(tracks) < MIN_TRACKS:
+        raise InputError(
+            f"only {len(tracks or ())} points could be triangulated. The photos need texture, "
+            "overlap and sideways movement between them, and poses in OpenCV's axes"
+        )
+    depth = float(np.median(views.viewpoints[tracks.anchors].project(tracks.points)[1]))
+    keypoints = Keypoints(
+        np.cumsum([0, *(len(found.pixels) for found in features)]),
+        np.concatenate([found.pixels for found in features]),
+        np.concatenate([found.scores for found in features]),
+        np.concatenate([found.descriptors.half().cpu().numpy() for found in features]),
+    )
+    views = Views(photos, cameras, _frame(spread * depth, origin))
+    return Geometry(views, keypoints, tracks.scaled(1 / depth))
+
+
+def _detect(
+    photos: Photos, extractor: Extractor, progress: Progress
+) -> tuple[list[Camera], list[Features]]:
+    cameras, features, turns = [], [], photos.upright_turns()
+    for view in reported(range(len(photos)), "Finding keypoints", progress):
+        grey = photos.grey(view)
+        cameras.append(grey.camera)
+        count = min(MAX_KEYPOINTS, grey.pixels.size // PIXELS_PER_KEYPOINT)
+        features.append(extract_turned(extractor, grey.pixels, count, turns[view]))
+    return cameras, features
+
+
+def _frame(scale: float, origin: Floats) -> Similarity:
+    return Similarity(scale, Pose(np.eye(3), origin))

@@ -1,0 +1,25 @@
+"""How much work a build does."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Preset:
+    max_area: int  # pixels of a working photo
+    step_area: int  # pixels rendered in one training step
+    passes: float  # steps, as a multiple of those that would render each pixel of the capture once
+    min_steps: int
+    gaussians: int  # the budget, for each 100 photos or fewer
+    landmarks: int  # likewise
+    harmonic_degree: int
+
+
+PRESETS = {
+    "fast": Preset(800_000, 80_000, 1.0, 250, 40_000, 15_000, 0),
+    "default": Preset(800_000, 80_000, 4.0, 1_000, 80_000, 25_000, 0),
+    "best": Preset(2_000_000, 320_000, 40.0, 4_000, 300_000, 50_000, 2),
+}
+
+
+def budget(per_hundred_photos: int, photos: int) -> int:
+    return round(per_hundred_photos * max(1, photos / 100))

@@ -1,0 +1,72 @@
+"""The first Gaussians: one on each key track, and a coarse cover of every view."""
+
+import math
+
+import numpy as np
+import torch
+
+from wheresplat.arrays import Floats
+from wheresplat.picture import resize
+from wheresplat.splats import Gaussians, render
+from wheresplat.splats.harmonics import constant_harmonics
+from wheresplat_mapping.geometry import Geometry
+
+KEY_PX = 2.0  # the deviation of a key Gaussian in its anchor view
+COVER_CELL = 8  # px between covering Gaussians
+COVERED_ALPHA = 0.5
+IN_FRONT_RATIO = 1.2  # a trusted surface this much nearer than the render is not covered yet
+
+
+def seed(
+    geometry: Geometry, guides: list[torch.Tensor], budget: int, device: torch.device
+) -> Gaussians:
+    """Row i of the result is the key Gaussian of track i."""
+    keys = _key_gaussians(geometry).to(device)
+    cover = keys[torch.arange(0)]
+    views = geometry.views
+    for view, guide in enumerate(guides):
+        picture = views.photos.picture(view)
+        full = picture.camera
+        size = max(1, full.width // COVER_CELL), max(1, full.height // COVER_CELL)
+        camera = full.resized(*size)
+        planes = torch.nn.functional.interpolate(guide[None].float(), size[::-1])[0]
+        inverse_depth, trust, _ = planes.numpy()
+        drawn = render(cover, camera, views.poses[view])
+        behind = drawn.depth.cpu().numpy() * inverse_depth > IN_FRONT_RATIO
+        bare = (drawn.alpha.cpu().numpy() < COVERED_ALPHA) | (behind & (trust > 0.3))
+        y, x = np.nonzero(bare & (trust > 0) & (resize(picture.valid.view(np.uint8), size) > 0))
+        depths = 1 / inverse_depth[y, x].clip(1e-3)
+        rays = camera.unproject(np.stack([x, y], 1) + 0.5)
+        points = views.poses[view].inverse().apply(rays * depths[:, None])
+        colours = resize(picture.pixels, size)[y, x] / 255
+        cover += _spheres(points, 0.6 * depths / camera.focal.mean(), colours).to(device)
+    room = max(budget - len(keys), 0)
+    if len(cover) > room:  # thin it evenly, and widen what is left to close the gaps
+        growth = 0.5 * math.log(len(cover) / max(room, 1))
+        cover = cover[torch.linspace(0, len(cover) - 1, room).long()]
+        cover.log_scales.add_(growth)
+    return keys + cover
+
+
+def _key_gaussians(geometry: Geometry) -> Gaussians:
+    tracks, views = geometry.tracks, geometry.views
+    anchors = views.viewpoints[tracks.anchors]
+    pixels, depths = anchors.project(tracks.points)
+    colours = np.empty((len(tracks), 3))
+    for view in np.unique(tracks.anchors).tolist():
+        image, rows = views.photos.picture(view).pixels, tracks.anchors == view
+        x, y = pixels[rows].astype(int).clip(0, np.array(image.shape[1::-1]) - 1).T
+        colours[rows] = image[y, x] / 255
+    return _spheres(tracks.points, KEY_PX * depths / anchors.focals, colours)
+
+
+def _spheres(points: Floats, deviations: Floats, colours: Floats) -> Gaussians:
+    count = len(points)
+    return Gaussians(
+        means=torch.from_numpy(points).float(),
+        quaternions=torch.tensor([1.0, 0, 0, 0]).repeat(count, 1),
+        log_scales=torch.from_numpy(deviations).float().log()[:, None].repeat(1, 3),
+        opacity_logits=torch.full((count,), 1.0),
+        harmonics=constant_harmonics(torch.from_numpy(colours).float()),
+        marker_logits=torch.full((count,), -1.5),
+    )

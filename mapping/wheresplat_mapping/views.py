@@ -1,0 +1,71 @@
+"""A capture's photos at their working size, read when needed."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import lru_cache
+
+import cv2
+import numpy as np
+
+from wheresplat.arrays import Pixels
+from wheresplat.features.turning import upright_turn
+from wheresplat.geometry import Camera, Pose, Similarity
+from wheresplat.geometry.viewpoints import Viewpoints
+from wheresplat.photos import photo_turn, read_photo
+from wheresplat.picture import Picture, prepare
+from wheresplat_mapping.capture import Frame
+
+CACHED_PIXELS = 150_000_000  # at 4 bytes each
+MIN_COMMON_DOWN = 0.4  # the length of the mean of the photos' own down directions
+
+
+class Photos:
+    """Undistorted RGB pictures of at most `max_area` pixels, before undistortion."""
+
+    def __init__(self, frames: Sequence[Frame], max_area: int) -> None:
+        self.frames = frames
+        self._max_area = max_area
+        self.picture = lru_cache(CACHED_PIXELS // max_area)(self._read)
+
+    def __len__(self) -> int:
+        return len(self.frames)
+
+    def grey(self, index: int) -> Picture:
+        picture = self.picture(index)
+        pixels: Pixels = np.asarray(cv2.cvtColor(picture.pixels, cv2.COLOR_RGB2GRAY))
+        return replace(picture, pixels=pixels)
+
+    def upright_turns(self) -> list[float]:
+        """Turns that bring the photos into one orientation, however each was rolled or stored."""
+        rotations = np.array([frame.cam_from_world.rotation for frame in self.frames])
+        stored = np.radians([photo_turn(frame.path) for frame in self.frames])[:, None]
+        downs = np.cos(stored) * rotations[:, 1] - np.sin(stored) * rotations[:, 0]
+        down = downs.mean(0)
+        if np.linalg.norm(down) < MIN_COMMON_DOWN:  # a drone that looks down and turns: pick one
+            down = downs[0]
+        # A photo that looks along that direction has no roll to speak of.
+        local = rotations @ down / np.linalg.norm(down)
+        return [upright_turn(d) if math.hypot(*d[:2]) > 0.3 else 0.0 for d in local]
+
+    def _read(self, index: int) -> Picture:
+        frame = self.frames[index]
+        photo = read_photo(frame.path, colour=True, min_area=self._max_area)
+        camera = photo.pixel_camera(frame.camera)
+        scale = min(1.0, math.sqrt(self._max_area / (camera.width * camera.height)))
+        return prepare(photo.pixels, camera, scale)
+
+
+class Views:
+    """The photos, with their working cameras and their poses in the map's frame."""
+
+    def __init__(self, photos: Photos, cameras: list[Camera], world_from_map: Similarity) -> None:
+        self.photos, self.cameras, self.world_from_map = photos, cameras, world_from_map
+        map_from_world = world_from_map.inverse()
+        self.poses: list[Pose] = [
+            map_from_world.move_camera(frame.cam_from_world) for frame in photos.frames
+        ]
+        self.viewpoints = Viewpoints.of(cameras, self.poses)
+
+    def __len__(self) -> int:
+        return len(self.photos)
