@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -11,6 +12,23 @@ from wheresplat.lists import photo_name
 from wheresplat.photos import find_files, is_photo
 
 _EXAMPLES = 3  # names in a note
+MASK_FOLDERS = re.compile(r"masks?(_\d+)?", re.IGNORECASE)
+DEPTH_FOLDERS = re.compile(r"depths?(_\d+)?", re.IGNORECASE)
+_NOT_A_PHOTO = re.compile(r"(camera_)?mask\.png|.+[._](mask|depth)\.png", re.IGNORECASE)
+
+
+def photo_files(folder: Path) -> list[Path]:
+    """The photos under a folder, without its masks and depth images."""
+    return [
+        path
+        for path in find_files(folder)
+        if is_photo(path)
+        and not _NOT_A_PHOTO.fullmatch(path.name)
+        and not any(
+            MASK_FOLDERS.fullmatch(part) or DEPTH_FOLDERS.fullmatch(part)
+            for part in path.relative_to(folder).parent.parts
+        )
+    ]
 
 
 @dataclass(frozen=True)

@@ -8,9 +8,16 @@ from wheresplat.errors import InputError
 from wheresplat.geometry import Camera
 from wheresplat_mapping.capture.colmap import find_models, read_colmap
 from wheresplat_mapping.capture.frames import Capture
+from wheresplat_mapping.progress import Progress, silent
 
 
-def read_capture(path: Path, camera: Camera | None = None) -> Capture:
+def read_capture(
+    path: Path,
+    camera: Camera | None = None,
+    *,
+    scratch: Path | None = None,
+    progress: Progress = silent,
+) -> Capture:
     """The posed photos in a folder. `camera` replaces the capture's own cameras."""
     try:
         if not path.is_dir():
