@@ -1,0 +1,54 @@
+"""The entry point, and the list of commands."""
+
+import sys
+import warnings
+from importlib import import_module
+
+import typer
+
+from wheresplat.errors import InputError
+from wheresplat_cli.terminal import note
+
+# Each is the function of that name in the module of that name, under commands/.
+COMMANDS = [
+    "info",
+]
+
+app = typer.Typer(
+    help="Photos in, a Gaussian splat map out; then one photo in, its camera pose out.",
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+for name in COMMANDS:
+    app.command()(getattr(import_module(f"wheresplat_cli.commands.{name}"), name))
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        typer.echo(f"wheresplat {version('wheresplat')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: bool = typer.Option(
+        False, "--version", callback=_print_version, is_eager=True, help="Print the version."
+    ),
+) -> None:
+    pass
+
+
+def main(arguments: list[str] | None = None) -> None:
+    """Always ends in SystemExit. Typer itself keeps Ctrl-C and a closed pipe quiet."""
+    with warnings.catch_warnings():
+        warnings.showwarning = lambda message, *_: note(f"Warning: {message}")
+        try:
+            app(arguments, prog_name="wheresplat")
+        except InputError as error:
+            note(f"Error: {error}")
+            sys.exit(1)
