@@ -35,7 +35,7 @@ def read_queries(folder: Path) -> list[KnownQuery]:
     cameras = read_intrinsics(listed) if listed.exists() else dict.fromkeys(truth)
     if missing := sorted(truth.keys() - cameras.keys()):
         raise InputError(f"{listed} has no line for {missing[0]}")
-    images = folder / "images"
+    images = folder / "images" if (folder / "images").is_dir() else folder
     paths = {photo_name(path.relative_to(images)): path for path in find_photos(images)}
     return [
         KnownQuery(name, paths.get(name, images / name), cameras[name], pose)
