@@ -8,6 +8,7 @@ if TYPE_CHECKING:
     from wheresplat.geometry import Camera, Pose
     from wheresplat.localize.localizer import Localizer
     from wheresplat.localize.result import Localized, NotLocalized, Reason
+    from wheresplat.localize.rig import Shot
     from wheresplat.maps import Map
 
 __all__ = [
@@ -19,6 +20,7 @@ __all__ = [
     "NotLocalized",
     "Pose",
     "Reason",
+    "Shot",
 ]
 
 # Imported on first use, so that the CLI answers --help without loading torch.
@@ -31,6 +33,7 @@ _HOMES = {
     "NotLocalized": "localize.result",
     "Pose": "geometry",
     "Reason": "localize.result",
+    "Shot": "localize.rig",
 }
 
 

@@ -9,6 +9,7 @@ A name may hold spaces, so a line is read from its end: the numbers first, and t
 from __future__ import annotations
 
 import math
+import os
 import re
 import unicodedata
 from collections.abc import Callable, Iterator, Sequence
@@ -17,6 +18,7 @@ from typing import TypeVar
 
 from wheresplat.errors import InputError
 from wheresplat.geometry import Camera, Pose
+from wheresplat.geometry.camera_info import MAX_LENGTH
 
 _Value = TypeVar("_Value")
 
@@ -29,6 +31,19 @@ _QUATERNION_TOLERANCE = 0.02  # of its length; enough for two decimal places
 def read_intrinsics(path: Path) -> dict[str, Camera]:
     """Each photo's camera, by `photo_name`."""
     return _read_list(path, _intrinsics_row, str)
+
+
+def read_camera(value: str) -> Camera:
+    """A camera string, or the path of a file that holds one or a ROS camera_info."""
+    if not os.path.isfile(value):  # noqa: PTH113 - Path.is_file raises for a long string
+        if re.fullmatch(r".*\.(ya?ml|txt|json)", value, re.IGNORECASE):
+            raise InputError(f"the camera file {value} does not exist")
+        return Camera.parse(value)
+    try:
+        with Path(value).open(encoding="utf-8-sig") as file:
+            return Camera.parse(re.sub(r"(?m)^#.*", "", file.read(2 * MAX_LENGTH)))
+    except (InputError, OSError, UnicodeDecodeError) as error:
+        raise InputError(f"{value}: {error}") from None
 
 
 def read_poses(path: Path) -> dict[str, Pose]:

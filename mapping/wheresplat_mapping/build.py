@@ -131,6 +131,7 @@ def _keyframes(views: Views) -> tuple[Keyframe, ...]:
             views.cameras[view],
             views.poses[view],
             cv2.imencode(".jpg", views.photos.grey(view).pixels, settings)[1].tobytes(),
+            frame.camera,
         )
         for view, frame in enumerate(views.photos.frames)
     )

@@ -1,6 +1,6 @@
 """The first stage of a build: keypoints, tracks, and the map's own frame."""
 
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 
 import numpy as np
 import torch
@@ -41,7 +41,7 @@ class Geometry:
     def pack(self) -> Container:
         frame = self.views.world_from_map
         header = {
-            "cameras": [str(camera) for camera in self.views.cameras],
+            "cameras": [asdict(camera) for camera in self.views.cameras],
             "scale": frame.scale,
             "origin": frame.rigid.translation.tolist(),
         }
@@ -50,7 +50,10 @@ class Geometry:
     @staticmethod
     def unpack(packed: Container, photos: Photos) -> "Geometry":
         header = packed.header
-        cameras = [Camera.parse(text) for text in header["cameras"]]
+        cameras = [
+            Camera(**entry) if isinstance(entry, dict) else Camera.parse(entry)
+            for entry in header["cameras"]
+        ]
         return Geometry(
             Views(photos, cameras, _frame(header["scale"], np.array(header["origin"]))),
             Keypoints(**packed.section("keypoints")),

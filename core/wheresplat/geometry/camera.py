@@ -11,6 +11,7 @@ import numpy as np
 
 from wheresplat.arrays import Floats
 from wheresplat.errors import InputError
+from wheresplat.geometry.camera_info import parse_camera_info
 from wheresplat.geometry.lens import Lens
 
 # In the order of COLMAP's model ids. A term has one name and meaning across the models.
@@ -78,7 +79,9 @@ class Camera:
 
     @classmethod
     def parse(cls, text: str) -> Camera:
-        """Read `MODEL width height params...`, and refuse values that no real camera has."""
+        """Read `MODEL width height params...` or a ROS camera_info, refusing impossible values."""
+        if re.search(r"(?i)width['\"]?\s*:", text):
+            text = parse_camera_info(text)
         fields = re.findall(r"""[^\s,;"'\[\]()]+""", text)
         if len(fields) < 3 or not fields[0][0].isalpha():
             raise InputError(f"a camera is written as {_FORM}; got {text.strip()[:80]!r}")

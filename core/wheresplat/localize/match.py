@@ -31,9 +31,15 @@ def detect(picture: Picture, extractor: Extractor, degrees: float) -> Features:
     return extract_turned(extractor, picture.pixels, count, degrees)
 
 
-def match(features: Features, picture: Picture, index: DescriptorIndex, site: Map) -> Matches:
+def match(
+    features: Features, picture: Picture, index: DescriptorIndex, site: Map, observed: Ints
+) -> Matches:
+    """`observed` counts each landmark's observations; one without any is never matched."""
     similarities, rows = index.search(features.descriptors, NEIGHBOURS)
-    usable = np.flatnonzero((rows[:, 0] >= 0) & lookup(picture.valid, features.pixels))
+    landmarks = site.landmarks.owners[rows]
+    real = (rows >= 0) & (observed[landmarks] > 0)
+    usable = np.flatnonzero(real.any(1) & lookup(picture.valid, features.pixels))
     order = usable[np.argsort(-similarities[usable, 0], kind="stable")]
-    landmarks = site.landmarks.owners[np.where(rows < 0, rows[:, :1], rows)[order]]
+    landmarks, real = landmarks[order], real[order]
+    landmarks = np.where(real, landmarks, np.take_along_axis(landmarks, real.argmax(1)[:, None], 1))
     return Matches(features.pixels[order], landmarks, site.points[landmarks])

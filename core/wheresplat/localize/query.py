@@ -8,9 +8,12 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from wheresplat.arrays import Mask, Pixels
+from wheresplat.arrays import Floats, Mask, Pixels
 from wheresplat.errors import InputError
+from wheresplat.features.turning import upright_turn
 from wheresplat.geometry import Camera
+from wheresplat.localize.hints import Numbers, read_gravity
+from wheresplat.maps import Map
 from wheresplat.photos import MAX_SIDE, MIN_SIDE, Photo, decode_photo, read_photo
 from wheresplat.picture import Picture, prepare
 
@@ -21,6 +24,43 @@ MAX_AREA_RATIO = 1.6  # of the working picture to a keyframe
 MIN_AREA_RATIO = 0.5
 MAX_ENLARGEMENT = 2.5
 TYPICAL_FOCAL = 0.9  # in units of the longer side
+
+
+@dataclass(frozen=True)
+class Scale:
+    """Of a map's typical keyframe."""
+
+    area: int  # px^2
+    focal: float  # px
+
+    @staticmethod
+    def of(site: Map) -> "Scale":
+        cameras = [keyframe.camera for keyframe in site.keyframes]
+        area = int(np.median([camera.width * camera.height for camera in cameras]))
+        return Scale(area, float(np.median([camera.focal for camera in cameras])))
+
+
+@dataclass(frozen=True, eq=False)
+class Request:
+    """What the client sent, decoded and checked."""
+
+    photo: Photo
+    camera: Camera | None
+    down: Floats | None
+    valid: Mask | None
+
+    @staticmethod
+    def read(
+        image: Image,
+        camera: Camera | str | None,
+        gravity: Numbers | None,
+        mask: Image | Mask | None,
+        min_area: int,
+    ) -> "Request":
+        camera = Camera.parse(camera) if isinstance(camera, str) else camera
+        down = None if gravity is None else read_gravity(gravity)
+        valid = None if mask is None else load_mask(mask)
+        return Request(load_photo(image, min_area), camera, down, valid)
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,14 +88,14 @@ class Query:
         return Camera("SIMPLE_RADIAL", guess.width, guess.height, params)
 
 
-def load_photo(image: Image, keyframe_area: int) -> Photo:
+def load_photo(image: Image, min_area: int) -> Photo:
     """In grey, and flipped left to right if its EXIF orientation is a mirrored one."""
     if isinstance(image, np.ndarray):
         return _from_array(image)
     if isinstance(image, bytes | bytearray | memoryview):
-        photo = decode_photo(bytes(image), colour=False, min_area=keyframe_area)
+        photo = decode_photo(bytes(image), colour=False, min_area=min_area)
     else:
-        photo = read_photo(Path(image), colour=False, min_area=keyframe_area)
+        photo = read_photo(Path(image), colour=False, min_area=min_area)
     if not photo.mirrored:
         return photo
     # A reduced photo's padding must stay on the right.
@@ -65,17 +105,13 @@ def load_photo(image: Image, keyframe_area: int) -> Photo:
     return replace(photo, pixels=cv2.warpAffine(photo.pixels, flip, size, borderMode=border))
 
 
-def make_query(
-    photo: Photo,
-    camera: Camera | None,
-    mask: Mask | None,
-    keyframe_area: int,
-    keyframe_focal: float,
-) -> Query:
+def make_query(request: Request, area: int, focal: float | None = None) -> Query:
+    """At this focal length, if it and the camera are known and the area stays near this one."""
+    photo, camera, mask = request.photo, request.camera, request.valid
     sent = camera.fitted_to(photo.width, photo.height) if camera else _guess_camera(photo)
     stored = photo.pixel_camera(sent)
-    same_area = math.sqrt(keyframe_area / photo.pixels.size)
-    scale = keyframe_focal / stored.focal.mean() if camera else same_area
+    same_area = math.sqrt(area / photo.pixels.size)
+    scale = focal / stored.focal.mean() if focal and camera else same_area
     scale = np.clip(scale, *same_area * np.sqrt([MIN_AREA_RATIO, MAX_AREA_RATIO]))
     scale = 1.0 if 1 / SAME_SCALE < scale < SAME_SCALE else min(scale, MAX_ENLARGEMENT)
     if mask is not None:
@@ -85,7 +121,8 @@ def make_query(
             sizes = f"{mask.shape[1]}x{mask.shape[0]} but the photo is {photo.width}x{photo.height}"
             raise InputError(f"the mask is {sizes}: their shapes must agree") from None
     picture = prepare(photo.pixels, stored, scale, mask)
-    return Query(picture, sent, camera is not None, photo.upright_degrees)
+    upright = photo.upright_degrees if request.down is None else upright_turn(request.down)
+    return Query(picture, sent, camera is not None, upright)
 
 
 def load_mask(mask: Image | Mask) -> Mask:

@@ -37,6 +37,10 @@ class SplatView:
         hidden: Mask = (surface > 0) & (local[:, 2] > HIDDEN_RATIO * surface)
         return hidden
 
+    def depths(self, pixels: Floats) -> Floats:
+        """(N,) depths; 0 where the splat is thin."""
+        return self._depths_around(pixels)[:, 4]
+
     def cut(self, interior: Mask, count: int) -> PatchSet:
         """At most `count` patches on strong edges, away from jumps in depth."""
         pixels = self._strong_edges(interior, count)

@@ -1,29 +1,41 @@
 """Finding every pose that a photo bears out. An easy photo takes one attempt; a hard one is turned."""
 
+import copy
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
+import numpy as np
 import torch
 
-from wheresplat.features import make_extractor
-from wheresplat.localize.match import detect, match
-from wheresplat.localize.query import Query
+from wheresplat.features import Features, make_extractor
+from wheresplat.localize.fit import Estimate
+from wheresplat.localize.match import Matches, detect, match
+from wheresplat.localize.quality import is_blank
+from wheresplat.localize.query import Query, Request, Scale, make_query
 from wheresplat.localize.refine import Refiner
-from wheresplat.localize.solve import RIVAL_SHARE, hypotheses
+from wheresplat.localize.solve import RIVAL_SHARE, Hypothesis, hypotheses
 from wheresplat.localize.stopwatch import Stopwatch
-from wheresplat.localize.verify import Candidate, verify
+from wheresplat.localize.verify import Candidate, same_focal, verify
 from wheresplat.maps import Map
 from wheresplat.maps.index import DescriptorIndex
+from wheresplat.picture import lookup
 
 TURNS = (0, 45, 315, 90, 270, 180, 135, 225)  # degrees from upright; XFeat bears about 25
 MIRROR_RATIO = 1.1  # a mirror image that agrees this much better shows the photo to be mirrored
+RECALIBRATION_INLIERS = 30  # so many that lead to no pose cast doubt on the given camera
 
 
 @dataclass
 class Findings:
+    query: Query
     candidates: list[Candidate] = field(default_factory=list)  # distinct places, the best first
     turn: float = 0.0  # that found the best candidate or, failing one, the most inliers
     most_inliers: int = 0
+    mirrored: bool = False
+
+    @property
+    def good(self) -> bool:
+        return bool(self.candidates) and self.candidates[0].good
 
     def add(self, candidate: Candidate, turn: float) -> None:
         twins = [c for c in self.candidates if c.same_place(candidate.estimate)]
@@ -37,50 +49,102 @@ class Findings:
 
 class Searcher:
     def __init__(self, site: Map, device: torch.device) -> None:
-        self._map, self._device = site, device
-        self._extractor = make_extractor(site.features, site.weights, device)
+        self.map, self.scale, self._device = site, Scale.of(site), device
+        self.extractor = make_extractor(site.features, site.weights, device)
         self.index = DescriptorIndex(site.landmarks.descriptors, device)
         self.refiner = Refiner(site, device)
 
-    def search(
-        self, query: Query, watch: Stopwatch, turns: Iterable[float] = TURNS, floor: float = 0
-    ) -> Findings:
-        """Hypotheses with fewer inliers than `floor` are not examined."""
-        findings = Findings()
-        for turn in turns:
-            self._attempt(query, turn, floor, findings, watch)
-            if self._extractor.rotation_invariant or any(c.good for c in findings.candidates):
-                break
+    def over(self, site: Map) -> "Searcher":
+        """The same searcher for a map that differs only in its observations."""
+        other = copy.copy(self)
+        other.map, other.refiner = site, Refiner(site, self._device)
+        return other
+
+    def query(self, request: Request) -> Query:
+        return make_query(request, self.scale.area, self.scale.focal)
+
+    def find(self, request: Request, watch: Stopwatch) -> Findings:
+        query = self.query(request)
+        watch.lap("decode")
+        if is_blank(query.picture):
+            return Findings(query)
+        return self.challenge(request, self._search(query, TURNS, watch), watch)
+
+    def challenge(self, request: Request, findings: Findings, watch: Stopwatch) -> Findings:
+        """Unless the best candidate is beyond doubt, try another camera and the mirror image."""
+        if _doubts_camera(findings):
+            unknown = self.query(replace(request, camera=None))
+            refound = self._search(unknown, [findings.turn], watch)
+            if refound.candidates and _other_focal(refound, findings.query):
+                findings = refound
+        if findings.candidates and not findings.candidates[0].clear:
+            findings.mirrored = self._is_mirrored(findings, watch)
         return findings
 
-    def is_mirrored(self, query: Query, findings: Findings, watch: Stopwatch) -> bool:
-        """Descriptors barely notice a mirror, and buildings are symmetric, so try the mirror image."""
-        best = findings.candidates[0]
-        if best.clear:
-            return False
-        same = -findings.turn
-        turns = [same] if best.good else dict.fromkeys(t % 360 for t in (0, same, same + 180))
-        rivals = self.search(query.mirrored(), watch, turns, floor=best.inliers / 2).candidates
-        return any(rival.support > MIRROR_RATIO * best.support for rival in rivals)
-
-    def _attempt(
-        self, query: Query, turn: float, floor: float, findings: Findings, watch: Stopwatch
+    def attempt(
+        self,
+        findings: Findings,
+        features: Features,
+        turn: float,
+        watch: Stopwatch,
+        floor: float = 0,
     ) -> None:
-        picture = query.picture
-        features = detect(picture, self._extractor, (query.upright_degrees + turn) % 360)
-        watch.lap("features")
-        matches = match(features, picture, self.index, self._map)
+        """Add what these features lead to. A hypothesis needs at least `floor` inliers."""
+        query, observed = findings.query, self.refiner.finder.track_lengths
+        matches = match(features, query.picture, self.index, self.map, observed)
         watch.lap("match")
         floor = max([floor, *(RIVAL_SHARE * c.inliers for c in findings.candidates)])
-        found = list(hypotheses(matches, picture.camera, query.calibrated, floor, self._device))
+        found = list(
+            hypotheses(matches, query.picture.camera, query.calibrated, floor, self._device)
+        )
         watch.lap("solve")
         for hypothesis in found:
             if len(hypothesis.landmarks) > findings.most_inliers and not findings.candidates:
                 findings.turn, findings.most_inliers = turn, len(hypothesis.landmarks)
-            if any(c.good and c.same_place(hypothesis.estimate) for c in findings.candidates):
-                continue
-            refinement = self.refiner.refine(query, hypothesis)
-            noise_px = self.refiner.finder.noise_px
-            if refinement and (candidate := verify(hypothesis, refinement, matches, noise_px)):
+            known = any(c.good and c.same_place(hypothesis.estimate) for c in findings.candidates)
+            if not known and (candidate := self._examine(query, hypothesis, matches)):
                 findings.add(candidate, turn)
         watch.lap("refine")
+
+    def confirm(self, query: Query, estimate: Estimate) -> Candidate | None:
+        """Refine and verify a pose that came from elsewhere, with no keypoints at all."""
+        in_view = lookup(query.picture.valid, estimate.project(self.map.points))
+        nothing = Matches(np.empty((0, 2)), np.empty((0, 1), int), np.empty((0, 1, 3)))
+        return self._examine(query, Hypothesis(estimate, np.flatnonzero(in_view)), nothing)
+
+    def _examine(self, query: Query, hypothesis: Hypothesis, matches: Matches) -> Candidate | None:
+        refinement = self.refiner.refine(query, hypothesis)
+        return refinement and verify(hypothesis, refinement, matches, self.refiner.finder.noise_px)
+
+    def _search(
+        self, query: Query, turns: Iterable[float], watch: Stopwatch, floor: float = 0
+    ) -> Findings:
+        findings = Findings(query)
+        for turn in turns:
+            features = detect(query.picture, self.extractor, (query.upright_degrees + turn) % 360)
+            watch.lap("features")
+            self.attempt(findings, features, turn, watch, floor)
+            if findings.good or self.extractor.rotation_invariant:
+                break
+        return findings
+
+    def _is_mirrored(self, findings: Findings, watch: Stopwatch) -> bool:
+        """Descriptors barely notice a mirror, and buildings are symmetric, so try the mirror image."""
+        best, same = findings.candidates[0], -findings.turn
+        turns = [same] if best.good else dict.fromkeys(t % 360 for t in (0, same, same + 180))
+        rivals = self._search(findings.query.mirrored(), turns, watch, best.inliers / 2).candidates
+        return any(rival.support > MIRROR_RATIO * best.support for rival in rivals)
+
+
+def _doubts_camera(findings: Findings) -> bool:
+    if not findings.query.calibrated:
+        return False
+    if not findings.candidates:
+        return findings.most_inliers >= RECALIBRATION_INLIERS
+    return not (findings.good and findings.candidates[0].focal_fits)
+
+
+def _other_focal(refound: Findings, given: Query) -> bool:
+    best = refound.candidates[0]
+    ratio = refound.query.sent_camera(best.estimate.camera).focal.mean() / given.camera.focal.mean()
+    return not same_focal(np.log(ratio), best.focal_deviation)

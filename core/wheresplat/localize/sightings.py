@@ -47,7 +47,7 @@ class SightingFinder:
             [k.camera for k in keyframes], [k.cam_from_map for k in keyframes]
         )
         self._starts = np.searchsorted(seen.landmarks, np.arange(len(site.points) + 1))
-        self._lengths = np.diff(self._starts)
+        self.track_lengths = np.diff(self._starts)
         order = np.argsort(seen.keyframes, kind="stable")
         self._seen_by: list[Ints] = []
         self._offsets = np.empty((len(order), 3), np.float32)
@@ -97,7 +97,7 @@ class SightingFinder:
         return chosen
 
     def _in_view(self, estimate: Estimate, keyframes: list[int], interior: Mask) -> Ints:
-        candidate = np.zeros(len(self._lengths), bool)
+        candidate = np.zeros(len(self.track_lengths), bool)
         for keyframe in keyframes:
             candidate[self._seen_by[keyframe]] = True
         landmarks = np.flatnonzero(candidate)
@@ -108,14 +108,14 @@ class SightingFinder:
         facing = dot(normals, unit(estimate.cam_from_map.centre - points)) > MIN_FACING_COSINE
         visible = lookup(interior, pixels) & facing
         landmarks, pixels = landmarks[visible], pixels[visible]
-        turns = take_turns(pixels, SPREAD_CELL, self._lengths[landmarks])
+        turns = take_turns(pixels, SPREAD_CELL, self.track_lengths[landmarks])
         scattered = landmarks * 0.618034 % 1  # so that part of a turn is spread out too
         return landmarks[np.argsort(turns + scattered)]
 
     def _compare(self, estimate: Estimate, landmarks: Ints) -> tuple[Ints, Ints, Floats]:
         """For each observation of the landmarks: its landmark's place among them, its row, and how
         unlike the query's view its view is."""
-        lengths, views, pose = self._lengths[landmarks], self.viewpoints, estimate.cam_from_map
+        lengths, views, pose = self.track_lengths[landmarks], self.viewpoints, estimate.cam_from_map
         owners = np.repeat(np.arange(len(landmarks)), lengths)
         rows = np.repeat(self._starts[landmarks] - lengths.cumsum() + lengths, lengths)
         rows += np.arange(len(rows))

@@ -18,12 +18,18 @@ def pose_covariance(fit: Fit, offset_px: float, reported: Pose) -> Floats:
     It covers the way from the fitted pose to the `reported` one, if they differ.
     """
     fitted = fit.estimate.cam_from_map
-    turn = Rotation.from_matrix(reported.rotation.T @ fitted.rotation).as_rotvec()
-    way = np.concatenate([reported.centre - fitted.centre, turn])
+    way = difference(reported, fitted)
     in_camera = _covariance(fit, offset_px, 10 if fit.free_camera else 6)[POSE, POSE]
     to_map = np.kron(np.eye(2), fitted.rotation.T)
     covariance: Floats = to_map @ in_camera @ to_map.T + np.outer(way, way)
     return covariance
+
+
+def difference(a: Pose, b: Pose) -> Floats:
+    """From one cam_from_world, b, to another, in a covariance's six coordinates."""
+    return np.concatenate(
+        [a.centre - b.centre, Rotation.from_matrix(a.rotation.T @ b.rotation).as_rotvec()]
+    )
 
 
 def focal_error(fit: Fit, offset_px: float) -> tuple[float, float]:

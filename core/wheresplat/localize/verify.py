@@ -36,7 +36,6 @@ class Candidate:
     agreement: float
     support: float  # the share of the picture that agrees: what rivals are compared by
     as_sharp_as_map: bool
-    well_determined: bool
     focal_fits: bool
     focal_deviation: float  # of its logarithm, were it or is it estimated
 
@@ -53,6 +52,20 @@ class Candidate:
     def clear(self) -> bool:
         """Beyond what a mirror image would achieve."""
         return self.agreement >= CLEAR_AGREEMENT and self.as_sharp_as_map
+
+    @property
+    def distance(self) -> float:
+        """To what it sees."""
+        return float(
+            np.median(np.linalg.norm(self.points - self.estimate.cam_from_map.centre, axis=1))
+        )
+
+    @property
+    def well_determined(self) -> bool:
+        position, rotation = np.sqrt(self.covariance.diagonal().reshape(2, 3).sum(1))
+        return bool(
+            position < MAX_POSITION_DEVIATION * self.distance and rotation < MAX_ROTATION_DEVIATION
+        )
 
     def same_place(self, other: Estimate) -> bool:
         return self.estimate.step_px(other, self.points, share=0.5) < SAME_PLACE_PX
@@ -79,8 +92,6 @@ def verify(
         return None
 
     covariance = pose_covariance(fit, refinement.offset_px, estimate.cam_from_map)
-    distance = np.median(np.linalg.norm(points - estimate.cam_from_map.centre, axis=1))
-    position, rotation = np.sqrt(covariance.diagonal().reshape(2, 3).sum(1))
     change, deviation = focal_error(fit, refinement.offset_px)
     return Candidate(
         first,
@@ -92,12 +103,13 @@ def verify(
         agreement,
         support=float((agreeing / (expected + 1)).sum() / REGIONS**2),
         as_sharp_as_map=fit.noise_px[0] < NOISE_RATIO * map_noise_px + NOISE_MARGIN_PX,
-        well_determined=position < MAX_POSITION_DEVIATION * distance
-        and rotation < MAX_ROTATION_DEVIATION,
-        focal_fits=fit.free_camera
-        or abs(change) < max(FOCAL_TOLERANCE, FOCAL_DEVIATIONS * deviation),
+        focal_fits=fit.free_camera or same_focal(change, deviation),
         focal_deviation=deviation,
     )
+
+
+def same_focal(log_ratio: float, deviation: float) -> bool:
+    return abs(log_ratio) < max(FOCAL_TOLERANCE, FOCAL_DEVIATIONS * deviation)
 
 
 def _held_out_cost(estimate: Estimate, refinement: Refinement) -> float:

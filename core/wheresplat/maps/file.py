@@ -1,6 +1,8 @@
 """The .wsmap file. docs/map-format.md describes it."""
 
+from dataclasses import asdict
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
@@ -67,7 +69,10 @@ def write_map(site: Map, path: Path) -> None:
         "earth": site.earth and site.earth.to_dict(),
         "record": site.record,
         "world_from_map": site.world_from_map.to_dict(),
-        "keyframes": [{"name": k.name, "camera": str(k.camera)} for k in site.keyframes],
+        "keyframes": [
+            {"name": k.name, "camera": asdict(k.camera), "source": asdict(k.source)}
+            for k in site.keyframes
+        ],
     }
     _check(Container(header, arrays))  # never replace a good map with one that would not open
     Container(header, arrays).write(path)
@@ -128,11 +133,15 @@ def _assemble(container: Container, name: str, version: str) -> Map:
     )
 
 
-def _keyframes(entries: list[dict[str, str]], arrays: Arrays) -> tuple[Keyframe, ...]:
+def _keyframes(entries: list[dict[str, Any]], arrays: Arrays) -> tuple[Keyframe, ...]:
     jpegs = np.split(arrays["jpeg_bytes"], arrays["jpeg_sizes"].cumsum()[:-1])
     return tuple(
         Keyframe(
-            entry["name"], Camera.parse(entry["camera"]), Pose.from_matrix(matrix), jpeg.tobytes()
+            entry["name"],
+            Camera(**entry["camera"]),
+            Pose.from_matrix(matrix),
+            jpeg.tobytes(),
+            Camera(**entry["source"]),
         )
         for entry, matrix, jpeg in zip(entries, arrays["cam_from_map"], jpegs, strict=True)
     )

@@ -24,6 +24,7 @@ class Keyframe:
     camera: Camera  # PINHOLE
     cam_from_map: Pose
     jpeg: bytes
+    source: Camera  # of the original photo, as stored
 
 
 @dataclass(frozen=True, eq=False)

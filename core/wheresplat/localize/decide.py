@@ -1,0 +1,65 @@
+"""From the poses that a photo bears out, to one answer or one reason."""
+
+from wheresplat.geometry import Pose
+from wheresplat.localize.hints import Prior
+from wheresplat.localize.quality import flaw
+from wheresplat.localize.query import Query
+from wheresplat.localize.result import Localized, MapIdentity, NotLocalized, Reason, Result
+from wheresplat.localize.search import Findings
+from wheresplat.localize.verify import Candidate
+from wheresplat.maps import Map
+
+RIVAL_RATIO = 0.5  # of the best candidate's support: a rival with more makes the photo ambiguous
+PRIOR_RATIO = 0.7  # a prior may choose among candidates this near to the best, but no worse one
+
+
+def decide(site: Map, findings: Findings, prior: Prior | None = None) -> Result:
+    query, candidates = findings.query, findings.candidates
+    if not candidates:
+        if problem := flaw(query.picture):
+            return NotLocalized(Reason.POOR_IMAGE, problem)
+        return NotLocalized(Reason.UNKNOWN_PLACE, "The photo shows no place that is mapped.")
+    if findings.mirrored:
+        message = "The photo fits the map better when flipped. Send it unmirrored."
+        return NotLocalized(Reason.UNKNOWN_PLACE, message)
+    if prior:
+        inside = [c for c in candidates if prior.holds(_in_world(site, c).centre)]
+        if not inside or inside[0].support < PRIOR_RATIO * candidates[0].support:
+            message = "The photo shows a place outside the prior's radius."
+            return NotLocalized(Reason.UNKNOWN_PLACE, message)
+        candidates = inside
+    best = candidates[0]
+    close = [_in_world(site, c) for c in candidates if c.support > RIVAL_RATIO * best.support]
+    if len(close) > 1:
+        message = "The photo fits several places. Send a position prior, or another view."
+        return NotLocalized(Reason.AMBIGUOUS, message, tuple(close))
+    if not best.focal_fits:
+        message = "The camera's focal length does not fit the photo. Check the calibration."
+        return NotLocalized(Reason.WEAK_GEOMETRY, message)
+    if not best.well_determined:
+        message = "What was recognized is too small, flat or distant to fix a pose. "
+        advice = "Show more of the place" + ("." if query.calibrated else ", or send the camera.")
+        return NotLocalized(Reason.WEAK_GEOMETRY, message + advice)
+    return _localized(site, query, best)
+
+
+def _localized(site: Map, query: Query, best: Candidate) -> Localized:
+    points = best.points[best.confirmed]
+    camera = query.camera if query.calibrated else query.sent_camera(best.estimate.camera)
+    return Localized(
+        map=MapIdentity(site.name, site.version, site.units),
+        cam_from_world=_in_world(site, best),
+        covariance=site.world_from_map.move_covariance(best.covariance),
+        inliers=best.inliers,
+        refined=best.refined,
+        camera=camera,
+        camera_source="request" if query.calibrated else "estimated",
+        unrefined_cam_from_world=site.world_from_map.move_camera(best.first.cam_from_map),
+        match_pixels=camera.project(best.estimate.cam_from_map.apply(points)),
+        match_points=site.world_from_map.apply(points),
+        earth=site.earth,
+    )
+
+
+def _in_world(site: Map, candidate: Candidate) -> Pose:
+    return site.world_from_map.move_camera(candidate.estimate.cam_from_map)
