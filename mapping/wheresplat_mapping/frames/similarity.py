@@ -18,11 +18,10 @@ def fit_similarity(source: Floats, target: Floats, tolerance: float) -> tuple[Si
 
     Few points may fit, or those that do may lie on a line: see `turn_doubt_degrees`.
     """
-    costs = [
-        (np.minimum(residuals(guess, source, target), tolerance) ** 2).sum()
-        for guess in (guesses := _guesses(source, target))
-    ]
-    fit = guesses[np.argmin(costs)]
+    fit = min(
+        _guesses(source, target),
+        key=lambda guess: (np.minimum(residuals(guess, source, target), tolerance) ** 2).sum(),
+    )
     for _ in range(REFITS):
         inliers = residuals(fit, source, target) <= tolerance
         if inliers.sum() >= 3:
