@@ -1,7 +1,7 @@
 """Building a map from a capture."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from os import PathLike
 from pathlib import Path
 
@@ -13,48 +13,23 @@ from wheresplat.devices import choose_device
 from wheresplat.errors import InputError
 from wheresplat.features import make_extractor
 from wheresplat.features.weights import load_weights
-from wheresplat.files import check_writable
-from wheresplat.geometry import Camera
 from wheresplat.maps import Keyframe, Map
 from wheresplat.maps.container import Container
 from wheresplat.splats import Gaussians
-from wheresplat_mapping.capture import read_capture
+from wheresplat_mapping.capture import Capture, read_capture
+from wheresplat_mapping.check import check_map
 from wheresplat_mapping.geometry import Geometry, find_geometry
 from wheresplat_mapping.landmarks import best_tracks, select_landmarks
+from wheresplat_mapping.options import BuildOptions
 from wheresplat_mapping.presets import PRESETS, budget
 from wheresplat_mapping.progress import Progress, silent
 from wheresplat_mapping.training import train
 from wheresplat_mapping.views import Photos, Views
-from wheresplat_mapping.work import Work
+from wheresplat_mapping.work import Work, work_folder
 
 KEYS_PER_LANDMARK = 1.3  # more key Gaussians are trained than kept, so that markers can choose
 KEYFRAME_QUALITY = 90
-CHOICES = {
-    "preset": tuple(PRESETS),
-    "features": ("auto", "xfeat", "sift"),
-    "units": ("arbitrary", "metres"),
-}
-
-
-@dataclass(frozen=True, kw_only=True)
-class BuildOptions:
-    preset: str = "default"
-    features: str = "auto"
-    weights: Path | None = None  # XFeat's, instead of downloading them
-    camera: Camera | None = None  # instead of the capture's
-    units: str = "arbitrary"  # of the capture's poses
-    work: Path | None = None
-    device: str = "auto"
-    seed: int = 0
-
-    def __post_init__(self) -> None:
-        for name, choices in CHOICES.items():
-            if getattr(self, name) not in choices:
-                raise InputError(f"{name} must be one of {', '.join(choices)}")
-        if not 0 <= self.seed < 2**63:
-            raise InputError("the seed must be a whole number from 0 to 2^63 - 1")
-        if self.weights and self.features == "sift":
-            raise InputError("SIFT takes no weights")
+Note = Callable[[str], None]
 
 
 def build_map(
@@ -63,18 +38,39 @@ def build_map(
     options: BuildOptions | None = None,
     *,
     progress: Progress = silent,
-    note: Callable[[str], None] = lambda _: None,
+    note: Note = lambda _: None,
 ) -> Map:
     """Map the capture, write the map to `output` and return it. `note` hears what was left out."""
-    options = options or BuildOptions()
-    preset, device = PRESETS[options.preset], choose_device(options.device)
-    _check_output(Path(output))
-    source = read_capture(Path(capture), options.camera)
+    options, output = options or BuildOptions(), Path(output)
+    choose_device(options.device)
+    with work_folder(output, options.work) as folder:
+        source = read_source(Path(capture), options, folder, progress, note)
+        features, weights = _choose_features(options, note)
+        site = map_capture(source, features, weights, options, folder, progress, note)
+        return finish(site, output, options, progress)
+
+
+def read_source(
+    capture: Path, options: BuildOptions, folder: Path, progress: Progress, note: Note
+) -> Capture:
+    source = read_capture(capture, options.camera, scratch=folder, progress=progress)
     for line in source.notes:
         note(line)
-    features, weights = _choose_features(options, note)
+    return source
+
+
+def map_capture(
+    source: Capture,
+    features: str,
+    weights: dict[str, Tensor],
+    options: BuildOptions,
+    folder: Path,
+    progress: Progress,
+    note: Note,
+) -> Map:
+    preset, device = PRESETS[options.preset], choose_device(options.device)
     photos = Photos(source.frames, preset.max_area)
-    work = Work(options.work and Path(options.work), source.frames)
+    work = Work(folder, source.frames)
 
     def triangulated() -> Container:
         extractor = make_extractor(features, weights, device)
@@ -93,29 +89,33 @@ def build_map(
     packed = work.stage("splat", (preset, options.seed), trained)
     gaussians = Gaussians(**{name: torch.from_numpy(a) for name, a in packed.arrays.items()})
     landmarks, observations = select_landmarks(geometry, gaussians, landmark_count)
-    keyframes, frame = _keyframes(geometry.views), geometry.views.world_from_map
-    site = Map(
-        gaussians, landmarks, observations, keyframes, features, weights, frame, options.units
-    )
-    site.save(output)
     if work.reused:
-        note(f"Reused from {options.work}: {', '.join(work.reused)}")
+        note(f"Reused from an earlier run: {', '.join(work.reused)}")
+    return Map(
+        gaussians,
+        landmarks,
+        observations,
+        _keyframes(geometry.views),
+        features,
+        weights,
+        geometry.views.world_from_map,
+        units="metres" if "metres" in (options.units, source.units) else "arbitrary",
+        earth=source.earth,
+        record={"left_out": source.left_out},
+    )
+
+
+def finish(site: Map, output: Path, options: BuildOptions, progress: Progress) -> Map:
+    check = check_map(site, options.device, progress)
+    replace(site, record={**site.record, "check": check}).save(output)
     return Map.load(output)
 
 
-def _check_output(output: Path) -> None:
-    if output.suffix != ".wsmap":  # which also keeps a slip from replacing one of the photos
-        raise InputError(f"a map's name must end in .wsmap, which {output} does not")
-    check_writable(output)
-
-
-def _choose_features(
-    options: BuildOptions, note: Callable[[str], None]
-) -> tuple[str, dict[str, Tensor]]:
+def _choose_features(options: BuildOptions, note: Note) -> tuple[str, dict[str, Tensor]]:
     if options.features == "sift":
         return "sift", {}
     try:
-        return "xfeat", load_weights(options.weights and Path(options.weights))
+        return "xfeat", load_weights(options.weights)
     except InputError as error:
         if options.features == "xfeat" or options.weights:
             raise

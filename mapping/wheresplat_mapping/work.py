@@ -2,7 +2,8 @@
 
 import contextlib
 import hashlib
-from collections.abc import Callable, Sequence
+import shutil
+from collections.abc import Callable, Iterator, Sequence
 from importlib.metadata import version
 from pathlib import Path
 
@@ -12,24 +13,38 @@ from wheresplat.maps.container import Container, read_container
 from wheresplat_mapping.capture import Frame
 
 
+@contextlib.contextmanager
+def work_folder(output: Path, kept: Path | None) -> Iterator[Path]:
+    """The user's folder, or a hidden one beside the output that only an unfinished build leaves."""
+    if output.suffix != ".wsmap":  # which also keeps a slip from replacing one of the photos
+        raise InputError(f"a map's name must end in .wsmap, which {output} does not")
+    folder = kept or output.with_name(f".{output.name}.work")
+    check_writable(output)
+    check_writable(folder / "geometry.stage")
+    try:
+        yield folder
+    except InputError:
+        if not kept and not (folder / "geometry.stage").exists():  # nothing worth resuming
+            shutil.rmtree(folder, ignore_errors=True)
+        raise
+    if not kept:
+        shutil.rmtree(folder, ignore_errors=True)
+
+
 class Work:
     """A stage is reused only if the capture and every setting up to it are unchanged."""
 
-    def __init__(self, folder: Path | None, frames: Sequence[Frame]) -> None:
+    def __init__(self, folder: Path, frames: Sequence[Frame]) -> None:
         self._folder = folder
         self._inputs = hashlib.sha256(version("wheresplat").encode())
         self.reused: list[str] = []
-        if folder is not None:
-            check_writable(folder / "geometry.stage")
-            for frame in frames:
-                # Rounded, because the last digits of a rotation differ between machines.
-                pose = (frame.cam_from_world.matrix.round(9) + 0.0).tolist()
-                self._inputs.update(repr((frame.name, frame.camera, pose)).encode())
-                self._inputs.update(read_bytes(frame.path))
+        for frame in frames:
+            # Rounded, because the last digits of a rotation differ between machines.
+            pose = (frame.cam_from_world.matrix.round(9) + 0.0).tolist()
+            self._inputs.update(repr((frame.name, frame.camera, pose)).encode())
+            self._inputs.update(read_bytes(frame.path))
 
     def stage(self, name: str, settings: object, compute: Callable[[], Container]) -> Container:
-        if self._folder is None:
-            return compute()
         self._inputs.update(repr(settings).encode())
         path, inputs = self._folder / f"{name}.stage", self._inputs.hexdigest()
         with contextlib.suppress(InputError):  # absent or damaged: compute it again

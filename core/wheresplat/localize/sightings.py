@@ -61,7 +61,9 @@ class SightingFinder:
                 view.centres + view.rays(seen.pixels[rows]) * depths[:, None] - points
             )
             self._seen_by.append(seen.landmarks[rows])
-        self.noise_px = 1.4 * float(np.median(misses))  # how well the map agrees with itself
+        self.noise_px = 1.4 * float(
+            np.median(misses if len(misses) else 0)
+        )  # how well the map agrees with itself
 
     def find(self, estimate: Estimate, inliers: Ints, interior: Mask, count: int) -> Sightings:
         keyframes = self._best_keyframes(estimate, inliers)

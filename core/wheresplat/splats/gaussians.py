@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import torch
 from torch import Tensor
@@ -29,6 +29,11 @@ class Gaussians:
 
     def to(self, device: torch.device) -> Gaussians:
         return self.apply(lambda tensor: tensor.to(device))
+
+    def with_harmonics(self, count: int) -> Gaussians:
+        """The same look, with zeros up to this many harmonics."""
+        padding = 0, 0, 0, count - self.harmonics.shape[1]
+        return replace(self, harmonics=torch.nn.functional.pad(self.harmonics, padding))
 
     def __getitem__(self, rows: Tensor) -> Gaussians:
         return self.apply(lambda tensor: tensor[rows])

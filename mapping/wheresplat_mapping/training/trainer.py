@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Iterator
-from dataclasses import replace
 
 import numpy as np
 import torch
@@ -40,8 +39,7 @@ def train(
     ]
     limit = budget(preset.gaussians, len(views))
     gaussians = seed(geometry, guides, int(SEED_SHARE * limit), device)
-    higher = (preset.harmonic_degree + 1) ** 2 - 1
-    gaussians = replace(gaussians, harmonics=F.pad(gaussians.harmonics, (0, 0, 0, higher)))
+    gaussians = gaussians.with_harmonics((preset.harmonic_degree + 1) ** 2)
     population = Population(gaussians, keys=len(geometry.tracks))
     exposures = [torch.zeros(2, 3, 1, 1, device=device, requires_grad=True) for _ in guides]
     exposure_optimizer = torch.optim.Adam(exposures, EXPOSURE_RATE, (0.5, 0.99), fused=True)

@@ -1,0 +1,100 @@
+"""Adding a later visit to a map, without moving its frame."""
+
+from dataclasses import replace
+from os import PathLike
+from pathlib import Path
+
+import numpy as np
+from scipy.spatial.distance import pdist
+
+from wheresplat import Localized, Localizer, Map
+from wheresplat.arrays import Floats
+from wheresplat.errors import InputError
+from wheresplat.geometry import Pose, Similarity
+from wheresplat_mapping.build import Note, finish, map_capture, read_source
+from wheresplat_mapping.capture import Capture
+from wheresplat_mapping.frames.similarity import fit_similarity
+from wheresplat_mapping.merge import merge_maps
+from wheresplat_mapping.options import BuildOptions
+from wheresplat_mapping.progress import Progress, reported, silent
+from wheresplat_mapping.work import work_folder
+
+MIN_ANCHORS = 3  # photos of the visit that the map must localize
+TOLERANCE = 0.02  # of the distance to what they see: how far they may be from the visit's own poses
+MIN_BASELINE = 0.05  # likewise: their spread, which gives the visit its scale
+
+
+def extend_map(
+    map_path: str | PathLike[str],
+    capture: str | PathLike[str],
+    output: str | PathLike[str],
+    options: BuildOptions | None = None,
+    *,
+    progress: Progress = silent,
+    note: Note = lambda _: None,
+) -> Map:
+    """Add a capture in any frame, or in none. It must show some of what the map already does."""
+    options, output, site = options or BuildOptions(), Path(output), Map.load(map_path)
+    if options.features not in ("auto", site.features) or options.weights:
+        raise InputError(
+            f"a map keeps its extractor and weights, and this one's is {site.features}"
+        )
+    if options.points or options.splat:
+        raise InputError(
+            "a map is extended with photos or video, not with a point cloud or a splat"
+        )
+    localizer = Localizer(site, device=options.device)
+    with work_folder(output, options.work) as folder:
+        visit = read_source(Path(capture), options, folder, progress, note)
+        map_from_visit = site.world_from_map.inverse() @ _register(visit, localizer, progress, note)
+        # Turned before it is mapped, so that no Gaussian needs turning afterwards.
+        turn = Similarity(1.0, Pose(map_from_visit.rigid.rotation, np.zeros(3)))
+        frames = (
+            replace(f, cam_from_world=turn.move_camera(f.cam_from_world)) for f in visit.frames
+        )
+        visit = Capture(tuple(frames), notes=(), left_out=visit.left_out)
+        added = map_capture(visit, site.features, site.weights, options, folder, progress, note)
+        merged = merge_maps(site, added, map_from_visit @ turn.inverse() @ added.world_from_map)
+        return finish(merged, output, options, progress)
+
+
+def _register(visit: Capture, localizer: Localizer, progress: Progress, note: Note) -> Similarity:
+    """The visit keeps its own shape, so that it may reach beyond the map."""
+    own, found, distances = [], [], []
+    for frame in reported(visit.frames, "Localizing the visit", progress):
+        result = localizer.localize(frame.path, frame.camera)
+        if isinstance(result, Localized):
+            own.append(frame.cam_from_world)
+            found.append(result.cam_from_world)
+            offsets = result.match_points - result.cam_from_world.centre
+            distances.append(np.median(np.linalg.norm(offsets, axis=1)))
+    counted = f"{len(found)} of the visit's {len(visit.frames)} photos"
+    distance = float(np.median(distances)) if found else 0.0
+    if len(found) < MIN_ANCHORS or _spread(found) < MIN_BASELINE * distance or _spread(own) == 0:
+        raise InputError(
+            f"the map localizes {counted}, and needs {MIN_ANCHORS} taken from different spots; "
+            "start the visit in a part that is already mapped"
+        )
+    # Centres alone leave a straight walk free to roll, so each photo also lends its axes.
+    reach = distance / 2
+    source, target = _tripods(own, reach * _spread(own) / _spread(found)), _tripods(found, reach)
+    world_from_visit, fits = fit_similarity(source, target, TOLERANCE * distance)
+    agreeing = fits.reshape(len(found), -1).all(1)
+    if agreeing.sum() < max(MIN_ANCHORS, len(found) / 2):
+        raise InputError(
+            f"the map localizes {counted}, but not where the visit's own poses put them"
+        )
+    misses = np.linalg.norm(world_from_visit.apply(source) - target, axis=1)
+    note(f"Placed by {counted}, a median {np.median(misses):.3g} map units from the fit")
+    return world_from_visit
+
+
+def _spread(poses: list[Pose]) -> float:
+    """The median distance between two of the cameras."""
+    return float(np.median(pdist([pose.centre for pose in poses[:: 1 + len(poses) // 500]])))
+
+
+def _tripods(poses: list[Pose], reach: float) -> Floats:
+    """Each camera's centre, and a point ahead of it and one to its right."""
+    local = np.array([[0, 0, 0], [0, 0, reach], [reach, 0, 0]])
+    return np.concatenate([pose.inverse().apply(local) for pose in poses])
