@@ -1,0 +1,149 @@
+"""The maps being served: all known by their signatures, and some loaded.
+
+Only the worker thread calls what loads or changes a map, so a query never sees half a change.
+`entries` is replaced rather than changed, so any thread may read it.
+"""
+
+import logging
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from starlette.exceptions import HTTPException
+
+from wheresplat import InputError, Localizer, Map
+from wheresplat.localize.atlas import Signature
+from wheresplat_service.coverage import Coverage
+from wheresplat_service.errors import unavailable
+from wheresplat_service.logs import log
+from wheresplat_service.metrics import Metrics
+from wheresplat_service.settings import Settings
+from wheresplat_service.store import MapFile, find_maps, publish
+
+
+@dataclass(frozen=True, eq=False)
+class Entry:
+    """What is kept of a map whether or not it is loaded."""
+
+    file: MapFile
+    description: dict[str, Any]
+    signature: Signature
+    coverage: Coverage | None  # of a georeferenced map
+
+
+class Registry:
+    def __init__(self, settings: Settings, metrics: Metrics) -> None:
+        self.entries: Mapping[str, Entry] = {}
+        self.warm = False  # a real query has run
+        self._settings, self._metrics = settings, metrics
+        self._loaded: dict[str, Localizer] = {}  # the least recently used first
+        self._seen: dict[str, MapFile] = {}  # every file looked at, good or not
+        metrics.maps.set_function(lambda: len(self.entries))
+
+    def entry(self, name: str) -> Entry:
+        if (entry := self.entries.get(name)) is None:
+            raise HTTPException(404, f"there is no map named {name[:100]!r}; see /v1/maps")
+        return entry
+
+    def describe(self, entry: Entry) -> dict[str, Any]:
+        return {**entry.description, "loaded": entry.description["name"] in self._loaded}
+
+    def loaded_first(self) -> list[tuple[str, Entry]]:
+        """A search among maps borrows the first one's extractor, which should cost no load."""
+        return sorted(self.entries.items(), key=lambda item: item[0] not in self._loaded)
+
+    def open(self, name: str) -> Localizer:
+        entry = self.entry(name)
+        if (localizer := self._loaded.get(name)) is None:
+            try:
+                site = Map.load(entry.file.path)
+                localizer = Localizer(site, device=self._settings.device)
+            except InputError as error:
+                log("map unreadable", logging.ERROR, map=name, cause=str(error))
+                self._forget(name)
+                self._seen.pop(name, None)
+                raise unavailable(f"the file of the map {name!r} cannot be read") from None
+            if site.version != entry.description["version"]:
+                self._enter(site, entry.file)
+            self._metrics.loads.inc()
+        self._keep(localizer)
+        return localizer
+
+    def is_stale(self) -> bool:
+        return find_maps(self._settings.maps) != self._seen
+
+    def refresh(self) -> list[InputError]:
+        """Follow the files on disk. A bad one is reported, and displaces no loaded map."""
+        files, errors = find_maps(self._settings.maps), []
+        for name in self.entries.keys() - files.keys():
+            self._forget(name)
+        for name, file in files.items():
+            if file == self._seen.get(name):
+                continue
+            try:
+                site = Map.load(file.path)
+                if name in self._loaded:
+                    self._keep(self._proven(site))
+                self._enter(site, file)
+            except InputError as error:
+                if file.path in self._settings.maps and not self._seen:
+                    raise  # at the start, and asked for by name
+                errors.append(error)
+        self._seen = files
+        return errors
+
+    def warm_up(self) -> None:
+        if self.entries and not self.warm:
+            self.open(next(iter(self.entries))).warm_up()
+            self.warm = True
+
+    def install(self, name: str, upload: Path, path: Path) -> Entry:
+        """Serve an uploaded file from `path`, once it has answered a query."""
+        try:
+            localizer = self._proven(replace(Map.load(upload), name=name))
+        except InputError as error:
+            raise InputError(str(error).replace(str(upload), "the upload")) from None
+        file = publish(upload, path)
+        self._seen = {**self._seen, name: file}
+        self._keep(localizer)
+        self._enter(localizer.map, file)
+        return self.entries[name]
+
+    def remove(self, name: str) -> None:
+        self.entry(name).file.path.unlink(missing_ok=True)
+        self._forget(name)
+
+    def _proven(self, site: Map) -> Localizer:
+        try:
+            localizer = Localizer(site, device=self._settings.device)
+            localizer.warm_up()
+        except Exception as error:  # a sound checksum says nothing of what was summed
+            log("map unusable", logging.WARNING, map=site.name, trace=True)
+            raise InputError(f"the map {site.name!r} cannot answer a query") from error
+        self._metrics.loads.inc()
+        self.warm = True
+        return localizer
+
+    def _enter(self, site: Map, file: MapFile) -> None:
+        entry = Entry(file, site.describe(), Signature.of(site), Coverage.of(site))
+        self.entries = dict(sorted({**self.entries, site.name: entry}.items()))
+        log("map added", map=site.name, version=site.version)
+
+    def _forget(self, name: str) -> None:
+        self.entries = {key: entry for key, entry in self.entries.items() if key != name}
+        self._loaded.pop(name, None)
+        self._fit_budget()
+        log("map removed", map=name)
+
+    def _keep(self, localizer: Localizer) -> None:
+        known = self._loaded.pop(localizer.map.name, None) is localizer
+        self._loaded[localizer.map.name] = localizer
+        if not known:
+            self._fit_budget()
+
+    def _fit_budget(self) -> None:
+        total = sum(localizer.nbytes for localizer in self._loaded.values())
+        while total > self._settings.memory_mb * 10**6 and len(self._loaded) > 1:
+            total -= self._loaded.pop(next(iter(self._loaded))).nbytes
+        self._metrics.loaded_bytes.set(total)

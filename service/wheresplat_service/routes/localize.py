@@ -1,0 +1,59 @@
+"""Photos in, poses out."""
+
+from collections.abc import Callable
+from typing import Any
+
+from fastapi import APIRouter, Request
+
+from wheresplat_service import queries
+from wheresplat_service.errors import Reply
+from wheresplat_service.forms import AnyMapForm, OneMapForm, RigForm, read_form
+from wheresplat_service.openapi import form_body
+from wheresplat_service.schemas import Localized, NotLocalized
+from wheresplat_service.service import Service
+
+ANSWER = Localized | NotLocalized
+router = APIRouter(tags=["localize"])
+
+
+@router.post(
+    "/v1/maps/{name}/localize", response_model=ANSWER, openapi_extra=form_body(OneMapForm, raw=True)
+)
+async def localize(request: Request, name: str) -> Reply:
+    """The pose of a photo in this map. "Not localized" is an answer, and is also 200."""
+    registry = Service.of(request).registry
+    registry.entry(name)
+    form = await read_form(request, OneMapForm)
+    return Reply(await ask(request, lambda: queries.localize_in(registry, name, form)))
+
+
+@router.post("/v1/localize", response_model=ANSWER, openapi_extra=form_body(AnyMapForm, raw=True))
+async def localize_anywhere(request: Request) -> Reply:
+    """Which map a photo is in, and its pose there."""
+    registry = Service.of(request).registry
+    form = await read_form(request, AnyMapForm)
+    return Reply(await ask(request, lambda: queries.localize_anywhere(registry, form)))
+
+
+@router.post(
+    "/v1/maps/{name}/localize-rig", response_model=ANSWER, openapi_extra=form_body(RigForm)
+)
+async def localize_rig(request: Request, name: str) -> Reply:
+    """A rig's photos, or one camera's tracked frames, solved as one. The pose is the first's."""
+    registry = Service.of(request).registry
+    registry.entry(name)
+    form = await read_form(request, RigForm)
+    return Reply(await ask(request, lambda: queries.localize_rig(registry, name, form)))
+
+
+async def ask(request: Request, query: Callable[[], queries.Answer]) -> dict[str, Any]:
+    """Queue a query, and note its outcome in the metrics and the log."""
+    service = Service.of(request)
+    result, reply = await service.worker.answer(request, query)
+    service.metrics.record(result)
+    site = getattr(result, "map", None)
+    request.scope["logged"] = {
+        "outcome": getattr(result, "reason", "localized"),
+        "map": site.name if site else request.path_params.get("name"),
+    }
+    return reply

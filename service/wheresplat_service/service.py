@@ -1,0 +1,71 @@
+"""The parts of one running service, and its life from start to stop."""
+
+import asyncio
+import logging
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+
+from starlette.requests import Request
+
+from wheresplat.devices import choose_device
+from wheresplat.errors import InputError
+from wheresplat_service.logs import log
+from wheresplat_service.metrics import Metrics
+from wheresplat_service.registry import Registry
+from wheresplat_service.settings import Settings
+from wheresplat_service.store import SUFFIX, check_sources, clear_uploads
+from wheresplat_service.worker import Worker
+
+RESCAN_S = 2.0
+
+
+class Service:
+    def __init__(self, settings: Settings) -> None:
+        """Reads every map once, so that a mistake ends the command before anything is served."""
+        self.settings, self.metrics = settings, Metrics()
+        self.worker = Worker(settings.queue_size, self.metrics)
+        self.registry = Registry(settings, self.metrics)
+        choose_device(settings.device)
+        check_sources(settings.maps)
+        errors = self.worker.thread.submit(self.registry.refresh).result()
+        if not self.registry.entries and settings.admin_key is None:
+            folders = ", ".join(map(str, settings.maps))
+            raise errors[0] if errors else InputError(f"there is no {SUFFIX} file in {folders}")
+        _report(errors)
+        if settings.admin_key is not None:
+            clear_uploads(settings.maps)
+
+    @staticmethod
+    def of(request: Request) -> "Service":
+        service: Service = request.app.state.service
+        return service
+
+    @property
+    def ready(self) -> bool:
+        return self.registry.warm and bool(self.registry.entries)
+
+    @asynccontextmanager
+    async def running(self, _: object) -> AsyncIterator[None]:
+        upkeep = asyncio.create_task(self._keep_up())
+        yield
+        upkeep.cancel()
+        self.worker.thread.shutdown(cancel_futures=True)
+        log("stopped")
+
+    async def _keep_up(self) -> None:
+        """Warm up, then follow the files, so that a map built into a folder is served."""
+        while True:
+            try:
+                if self.registry.entries and not self.registry.warm:
+                    await self.worker.run(self.registry.warm_up)
+                    log("ready")
+                if await asyncio.to_thread(self.registry.is_stale):
+                    _report(await self.worker.run(self.registry.refresh))
+            except Exception:
+                log("maps not refreshed", logging.ERROR, trace=True)
+            await asyncio.sleep(RESCAN_S)
+
+
+def _report(errors: list[InputError]) -> None:
+    for error in errors:
+        log("map skipped", logging.ERROR, cause=str(error))

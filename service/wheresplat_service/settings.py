@@ -1,0 +1,64 @@
+"""What an operator chooses, and the limits that are fixed."""
+
+import ipaddress
+import re
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from wheresplat.errors import InputError
+
+MAX_BODY_BYTES = 101_000_000  # the largest photo that the library reads, and a form round it
+MAX_MAP_BYTES = 2_000_000_000
+MAX_HELD_BYTES = 1_000_000_000  # of the bodies of all queries in progress
+MAX_SHOTS = 8  # photos solved as one
+MAX_LIFTED_PIXELS = 10_000
+MAX_RENDER_PIXELS = 4096 * 2160
+BODY_PAUSE_S = 30.0  # the longest silence in the middle of a body
+DRAIN_S = 60  # for the requests in progress at a SIGTERM
+MAX_GEOID_HEIGHT_M = 120.0
+
+
+@dataclass(frozen=True)
+class Settings:
+    maps: tuple[Path, ...]  # files and folders; new maps are uploaded into the first folder
+    host: str = "127.0.0.1"
+    port: int = 8000
+    device: str = "auto"
+    api_key: str | None = field(default=None, repr=False)
+    admin_key: str | None = field(default=None, repr=False)
+    allow_no_key: bool = False
+    cors_origins: tuple[str, ...] = ()
+    memory_mb: int = 4000
+    queue_size: int = 32
+    geoid_height: float | None = None  # metres from the ellipsoid up to sea level
+
+    def __post_init__(self) -> None:
+        if not (is_loopback(self.host) or self.api_key or self.allow_no_key):
+            raise InputError(
+                f"listening on {self.host!r} needs an API key: set WHERESPLAT_API_KEY, or pass "
+                "--allow-no-key to let anyone who can reach it query the maps"
+            )
+        keys = [key for key in (self.api_key, self.admin_key) if key is not None]
+        if not all(re.fullmatch(r"[!-~]+", key) for key in keys):
+            raise InputError("a key is printable ASCII without spaces, and is not empty")
+        if len(set(keys)) < len(keys):
+            raise InputError("the admin key must differ from the API key, which clients hold")
+        for origin in self.cors_origins:
+            if not re.fullmatch(r"\*|[a-z][a-z0-9+.-]*://[a-z0-9.:\[\]_-]+", origin):
+                raise InputError(
+                    f"{origin!r} is not an origin such as https://app.example, in lower case "
+                    "and with no path or final slash"
+                )
+        if self.port not in range(65_536):
+            raise InputError(f"the port is from 0 to 65535, not {self.port}")
+        if min(self.memory_mb, self.queue_size) < 1:
+            raise InputError("the memory budget and the queue size must be positive")
+        if not abs(self.geoid_height or 0) <= MAX_GEOID_HEIGHT_M:
+            raise InputError(f"a geoid height is within {MAX_GEOID_HEIGHT_M:g} metres of zero")
+
+
+def is_loopback(host: str) -> bool:
+    try:
+        return ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        return host.lower() == "localhost"
