@@ -11,6 +11,12 @@ from wheresplat_cli.terminal import note
 
 # Each is the function of that name in the module of that name, under commands/.
 COMMANDS = [
+    "demo",
+    "build",
+    "extend",
+    "report",
+    "locate",
+    "evaluate",
     "info",
 ]
 

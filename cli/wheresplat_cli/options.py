@@ -19,3 +19,22 @@ CameraText = Annotated[
         "or a file that holds one or a ROS camera_info.",
     ),
 ]
+
+# A build's.
+Capture = Annotated[
+    Path,
+    typer.Argument(
+        metavar="CAPTURE",
+        help="A folder of photos, with or without poses, or a file such as a video.",
+    ),
+]
+Preset = Annotated[str, typer.Option(metavar="fast|default|best", help="How much work to do.")]
+Work = Annotated[
+    Path | None,
+    typer.Option(metavar="DIR", help="Keep each stage here, so that a second run resumes."),
+]
+Seed = Annotated[int, typer.Option(metavar="N", help="The same seed gives the same map on a CPU.")]
+Points = Annotated[
+    Path | None,
+    typer.Option(metavar="FILE", help="A point cloud in the capture's frame, to seed the splat."),
+]

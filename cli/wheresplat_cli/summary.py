@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from wheresplat_cli.terminal import show_rows
 
@@ -11,10 +11,38 @@ if TYPE_CHECKING:
     from wheresplat import Map
 
 
-def show_summary(site: Map, path: Path) -> None:
-    facts = site.describe()
+def show_summary(site: Map, path: Path, seconds: float | None = None) -> None:
+    """`seconds` is how long the map took to build."""
+    left_out = site.record.get("left_out")
     rows = {
         "Map": f"{path} ({path.stat().st_size / 1e6:.1f} MB, version {site.version})",
-        "Photos": f"{facts['keyframes']:,}",
+        "Photos": f"{len(site.keyframes):,}"
+        + (f", and {len(left_out):,} left out (`wheresplat report` says why)" if left_out else ""),
+        "Content": f"{len(site.gaussians):,} Gaussians, {len(site.points):,} landmarks, "
+        f"{site.features} features",
+        "Units": site.units,
     }
+    if earth := site.earth:
+        latitude, longitude, height = earth.origin
+        rows["Earth"] = (
+            f"origin at {latitude:.7f}, {longitude:.7f}, {height:.2f} m ({earth.datum}); "
+            f"fitted to {earth.error_m:.2f} m"
+        )
+    if check := site.record.get("check"):
+        rows["Self-check"] = _check_text(check, site.units)
+        rows[""] = "This flatters the map: photos from another day or camera will do worse."
+    if seconds is not None:
+        rows["Built in"] = f"{seconds:.0f} s"
     show_rows(rows)
+
+
+def error_text(distance: float, degrees: float, units: str) -> str:
+    length = f"{100 * distance:.3f} cm" if units == "metres" else f"{distance:.3g} units"
+    return f"{length}, {degrees:.3f} degrees"
+
+
+def _check_text(check: dict[str, Any], units: str) -> str:
+    text = f"{check['localized']} of {check['views']} held-out mapping photos localized"
+    if check["median_error"] is None:
+        return text
+    return f"{text}; median error {error_text(check['median_error'], check['median_deg'], units)}"
