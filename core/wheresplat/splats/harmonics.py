@@ -18,12 +18,12 @@ def shade(harmonics: Tensor, directions: Tensor) -> Tensor:
     if harmonics.shape[1] == 1:
         colours = CONSTANT_BASIS * harmonics[:, 0]
     else:
-        basis = _basis(torch.nn.functional.normalize(directions, dim=1), harmonics.shape[1])
+        basis = harmonic_basis(torch.nn.functional.normalize(directions, dim=1), harmonics.shape[1])
         colours = (basis[:, :, None] * harmonics).sum(1)
     return (colours + 0.5).clamp_min(0)
 
 
-def _basis(directions: Tensor, count: int) -> Tensor:
+def harmonic_basis(directions: Tensor, count: int) -> Tensor:
     def norm(numerator: float, denominator: float) -> float:
         return math.sqrt(numerator / (denominator * math.pi))
 
