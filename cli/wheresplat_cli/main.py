@@ -13,6 +13,7 @@ from wheresplat_cli.terminal import note
 COMMANDS = [
     "demo",
     "build",
+    "align",
     "extend",
     "report",
     "locate",
@@ -55,6 +56,6 @@ def main(arguments: list[str] | None = None) -> None:
         warnings.showwarning = lambda message, *_: note(f"Warning: {message}")
         try:
             app(arguments, prog_name="wheresplat")
-        except InputError as error:
+        except (InputError, OSError) as error:  # such as a full disk under stdout
             note(f"Error: {error}")
             sys.exit(1)

@@ -8,7 +8,8 @@ from wheresplat.maps import Map
 
 # Photographers hold a camera level, mostly move on a level, and often look along one.
 WALK_WEIGHT, GAZE_WEIGHT = 0.1, 0.02  # beside the first of those
-SIDEWAYS_HANDICAP = 0.02  # photos are taken as stored sideways only if that fits so much better
+SIDEWAYS_RATIO = 1.5  # photos are taken as stored sideways only if that fits so much better
+WOBBLE = np.radians(2.5)  # of a level camera: closer fits than this are all equally good
 SNAP_DEGREES = 12.0  # an axis of the world this near to up is taken to be up
 
 
@@ -31,7 +32,7 @@ def _up(site: Map) -> Floats:
     centres = np.array([pose.centre for pose in poses])
     habits = WALK_WEIGHT * _scatter(centres - centres.mean(0)) + GAZE_WEIGHT * _scatter(forward)
     upright, sideways = (np.linalg.eigh(_scatter(level) + habits) for level in (right, down))
-    turned = sideways.eigenvalues[0] + SIDEWAYS_HANDICAP < upright.eigenvalues[0]
+    turned = SIDEWAYS_RATIO * (sideways.eigenvalues[0] + WOBBLE**2) < upright.eigenvalues[0]
     up: Floats = (sideways if turned else upright).eigenvectors[:, 0]
     # Cameras look down more than up, which also tells a drone's up, and a sideways photo's.
     return -up if (down + forward).mean(0) @ up > 0 else up

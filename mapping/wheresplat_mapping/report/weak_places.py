@@ -32,7 +32,9 @@ class WeakPlace:
 def find_weak_places(site: Map) -> list[WeakPlace]:
     """The worst first. Photos that show the same from nearby make one place."""
     places: list[WeakPlace] = []
-    for index, (finding, advice) in (_check_faults(site) | _sparse_photos(site)).items():
+    faults = _check_faults(site)
+    faults |= {index: fault for index, fault in _sparse_photos(site).items() if index not in faults}
+    for index, (finding, advice) in faults.items():
         home = next((p for p in places if _same_place(site, p.keyframes[0], index)), None)
         if home:
             home.keyframes.append(index)
@@ -81,4 +83,6 @@ def _same_place(site: Map, first: int, second: int) -> bool:
 def length_text(length: float, units: str) -> str:
     if units != "metres":
         return f"{length:.3g} units"
+    if length < 0.01:
+        return f"{1000 * length:.2g} mm"
     return f"{100 * length:.3g} cm" if length < 1 else f"{length:.4g} m"
