@@ -18,7 +18,9 @@ COMMANDS = [
     "report",
     "locate",
     "evaluate",
+    "export",
     "info",
+    "serve",
 ]
 
 app = typer.Typer(
