@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -13,7 +13,7 @@ from wheresplat.arrays import Floats
 from wheresplat.geometry.pose import Pose
 from wheresplat.geometry.similarity import Similarity
 
-STEEP = np.sin(np.radians(75))
+STEEP = np.sin(np.radians(75))  # the vertical part of a view that has no heading of its own
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,6 +24,19 @@ class Georeference:
     enu_from_world: Similarity
     datum: str  # what heights are measured from
     error_m: float  # of the fit to the Earth, apart from any error within the map
+
+    @staticmethod
+    def among(geodetic: Floats, datum: str) -> Georeference:
+        """A world that is east-north-up itself, at the most central of these (N, 3) places."""
+        ecef = np.column_stack(pymap3d.geodetic2ecef(*geodetic.T))
+        central = np.linalg.norm(ecef - np.median(ecef, axis=0), axis=1).argmin()
+        latitude, longitude, height = geodetic[central].tolist()
+        identity = Similarity(1.0, Pose(np.eye(3), np.zeros(3)))
+        return Georeference((latitude, longitude, height), identity, datum, 0.0)
+
+    def moved(self, new_from_world: Similarity) -> Georeference:
+        """The same tie to the Earth, for a world that has been given a new frame."""
+        return replace(self, enu_from_world=self.enu_from_world @ new_from_world.inverse())
 
     def geodetic(self, world_points: Floats) -> Floats:
         """(..., 3) latitudes, longitudes and heights."""

@@ -4,6 +4,7 @@ import itertools
 import math
 
 import numpy as np
+from scipy.special import chdtri
 
 from wheresplat.arrays import Floats, Mask
 from wheresplat.errors import InputError
@@ -11,6 +12,8 @@ from wheresplat.geometry import Pose, Similarity
 
 TRIALS = 500  # triples of points; they find the fit when as few as a quarter are right
 REFITS = 5
+OUTLIER_RESIDUALS = 3.5  # typical residuals: a point further off is taken to be wrong
+CONFIDENCE = 0.95
 
 
 def fit_similarity(source: Floats, target: Floats, tolerance: float) -> tuple[Similarity, Mask]:
@@ -39,6 +42,11 @@ def typical_residual(source: Floats, target: Floats) -> float:
 def residuals(target_from_source: Similarity, source: Floats, target: Floats) -> Floats:
     lengths: Floats = np.linalg.norm(target_from_source.apply(source) - target, axis=1)
     return lengths
+
+
+def most_noise(misses: Floats) -> float:
+    """The most noise on each axis that a fit's residuals plausibly come from; few may be lucky."""
+    return math.sqrt((misses**2).sum() / chdtri(3 * len(misses) - 7, CONFIDENCE))
 
 
 def breadth(points: Floats) -> float:

@@ -1,0 +1,177 @@
+"""Giving a map the scale and frame of what the user measured."""
+
+import copy
+import math
+import shutil
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+
+from wheresplat import Map
+from wheresplat.arrays import Floats, Mask
+from wheresplat.errors import InputError
+from wheresplat.geometry import Pose, Similarity
+from wheresplat.geometry.earth import Georeference
+from wheresplat_mapping.capture.photo_folder import counted
+from wheresplat_mapping.frames.picks import keyframe_finder, locate_picks
+from wheresplat_mapping.frames.similarity import (
+    OUTLIER_RESIDUALS,
+    fit_similarity,
+    most_noise,
+    residuals,
+    turn_doubt_degrees,
+    typical_residual,
+)
+from wheresplat_mapping.frames.survey import Pick, Positions
+
+Note = Callable[[str], None]
+
+# Shares of the points' radius: their median distance from their middle.
+MIN_TOLERANCE, MAX_TOLERANCE, MIN_NOISE = 0.01, 0.05, 0.002
+MAX_TURN_DOUBT_DEGREES = 3.0
+MIN_SPAN = 0.05  # of the map's median depth; a shorter distance is lost in the picks' own error
+DISTANCES_M = 1e-6, 1e7
+LISTED = 12  # residuals in a refusal
+
+
+@dataclass(frozen=True, eq=False)
+class Alignment:
+    site: Map  # in its new frame
+    scale: float  # metres for each of the former units
+    residuals: dict[str, float]  # metres, by point or photo
+    bad: tuple[str, ...] = ()  # those left out of the fit
+
+
+def align_to_distance(site: Map, picks: Sequence[Pick], metres: float, note: Note) -> Alignment:
+    """Scale about the origin, so that the two picked points are this far apart."""
+    if not DISTANCES_M[0] < metres < DISTANCES_M[1]:
+        raise InputError(f"the distance must be a positive number of metres, not {metres:g}")
+    if len(names := {pick.point for pick in picks}) != 2:
+        raise InputError(f"a distance needs picks of exactly 2 points, not of {len(names)}")
+    points = locate_picks(site, picks, note)
+    if lost := sorted(names - points.keys()):
+        raise InputError(f"cannot find {' or '.join(lost)} in the map; pick again")
+    length = math.dist(*points.values())
+    if length < MIN_SPAN * site.world_from_map.scale:
+        raise InputError("the two points are too close together to give a scale; measure further")
+    scaling = Similarity(metres / length, Pose(np.eye(3), np.zeros(3)))
+    return Alignment(move_map(site, scaling), scaling.scale, {})
+
+
+def align_to_points(
+    site: Map, picks: Sequence[Pick], known: Positions, tolerance: float | None, note: Note
+) -> Alignment:
+    picked = {pick.point for pick in picks}
+    for line in (
+        *counted(f"picked points missing from {known.source}", sorted(picked - {*known.values})),
+        *counted("control points with no pick", sorted(known.values.keys() - picked)),
+    ):
+        note(line)
+    found = locate_picks(site, [pick for pick in picks if pick.point in known.values], note)
+    return _align(site, found, known, tolerance)
+
+
+def align_to_cameras(site: Map, known: Positions, tolerance: float | None, note: Note) -> Alignment:
+    find = keyframe_finder(site)
+    found = {
+        name: site.world_from_map.apply(keyframe.cam_from_map.centre)
+        for name in known.values
+        if (keyframe := find(name))
+    }
+    missing = [name for name in known.values if name not in found]
+    example = f"photos not in the map, whose names are like {site.keyframes[0].name}"
+    for line in counted(example, missing):
+        note(line)
+    return _align(site, found, known, tolerance)
+
+
+def move_map(site: Map, metres_from_world: Similarity) -> Map:
+    record = copy.deepcopy(site.record)
+    check = record.get("check") or {}
+    for entry, key in [(check, "median_error"), *((r, "error") for r in check.get("results", ()))]:
+        if entry.get(key) is not None:
+            entry[key] *= metres_from_world.scale
+    return replace(
+        site,
+        world_from_map=metres_from_world @ site.world_from_map,
+        units="metres",
+        earth=site.earth and site.earth.moved(metres_from_world),
+        record=record,
+    )
+
+
+def save_aligned(site: Map, source: Path, output: Path) -> Path | None:
+    """Write the map. If it replaces its `source`, that is first copied; returns the copy."""
+    if output.suffix != ".wsmap":
+        raise InputError(f"a map's name must end in .wsmap, which {output} does not")
+    backup = None
+    try:
+        if output.exists() and output.samefile(source):
+            backup = Path(
+                shutil.copy(source, source.with_name(f"{source.name}.{site.version}.bak"))
+            )
+    except OSError as error:
+        raise InputError(f"cannot keep a copy of {source}: {error.strerror}") from None
+    site.save(output)
+    return backup
+
+
+def _align(
+    site: Map, found: dict[str, Floats], known: Positions, tolerance: float | None
+) -> Alignment:
+    if len(found) < 3:
+        raise InputError(
+            f"a frame needs at least 3 positions that are not on a line, and {len(found)} of the "
+            f"{len(known.values)} in {known.source} could be found in the map"
+        )
+    source, target = np.array(list(found.values())), np.array([known.values[n] for n in found])
+    earth = None
+    if known.geodetic:
+        earth = Georeference.among(target, f"that of the heights in {known.source}")
+        target = earth.to_world(target)
+    fit, kept = _fit(list(found), source, target, tolerance)
+    misses, site = residuals(fit, source, target), move_map(site, fit)
+    if earth:
+        site = replace(site, earth=replace(earth, error_m=math.sqrt(np.mean(misses[kept] ** 2))))
+    bad = tuple(name for name, good in zip(found, kept, strict=True) if not good)
+    return Alignment(site, fit.scale, dict(zip(found, misses.tolist(), strict=True)), bad)
+
+
+def _fit(
+    names: list[str], source: Floats, target: Floats, tolerance: float | None
+) -> tuple[Similarity, Mask]:
+    radius = float(np.median(np.linalg.norm(target - np.median(target, axis=0), axis=1)))
+    if tolerance is None:
+        usual = OUTLIER_RESIDUALS * typical_residual(source, target)
+        tolerance = min(max(usual, MIN_TOLERANCE * radius), MAX_TOLERANCE * radius)
+    elif not 0 < tolerance < math.inf:
+        raise InputError(f"the tolerance must be a positive number of metres, not {tolerance:g}")
+    fit, kept = fit_similarity(source, target, tolerance)
+    misses = residuals(fit, source, target)
+    listed = ", ".join(f"{names[i]} {misses[i]:.3g}" for i in np.argsort(-misses)[:LISTED])
+    if not kept.all() and _is_mirrored(source, target, tolerance, kept):
+        raise InputError(
+            "the positions are a mirror image of the map: two of their columns are swapped, or "
+            "their frame is left-handed. A heading such as 'name northing easting height' gives "
+            "the columns' order"
+        )
+    # Any three fit nearly, so it takes a fourth to show that they are the right ones.
+    if not kept.all() and kept.sum() < max(4, len(kept) // 2 + 1):
+        raise InputError(
+            f"only {kept.sum()} of the {len(kept)} positions fit the map within {tolerance:.3g} m; "
+            f"{names[misses.argmax()]} fits worst. Residuals in metres: {listed}. Check them, add "
+            "more, or raise --tolerance; degrees need the heading 'name latitude longitude height'"
+        )
+    noise = max(most_noise(misses[kept]), MIN_NOISE * radius)
+    if turn_doubt_degrees(target[kept], noise, int(kept.sum())) > MAX_TURN_DOUBT_DEGREES:
+        raise InputError(
+            "the positions lie too nearly on a line, for their errors, to fix the rotation about "
+            f"it; add one well off that line. Residuals in metres: {listed}"
+        )
+    return fit, kept
+
+
+def _is_mirrored(source: Floats, target: Floats, tolerance: float, kept: Mask) -> bool:
+    return bool(fit_similarity(-source, target, tolerance)[1].sum() > max(kept.sum(), 3))

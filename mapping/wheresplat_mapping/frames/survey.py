@@ -1,0 +1,100 @@
+"""The text files in which users give what they measured. docs/frames.md describes them.
+
+point photo x y        picks: pixels of the photo as stored
+name x y z             positions, of control points or of cameras
+"""
+
+import math
+import re
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from wheresplat.arrays import Floats
+from wheresplat.errors import InputError
+from wheresplat.lists import _FIELD, _read_list, _unexpected, checked_pose, photo_name
+
+# What a heading may call each column, in the order in which values are used.
+_HEIGHT = "z|u|up|h|height|alt|altitude|elev|elevation"
+PIXEL_AXES = ("x|u|column", "y|v|row")
+LOCAL_AXES = ("x|e|east|easting", "y|n|north|northing", _HEIGHT)
+GEODETIC_AXES = ("lat|latitude", "lon|long|lng|longitude", _HEIGHT)
+MAX_COORDINATE = 1e9
+
+
+@dataclass(frozen=True)
+class Pick:
+    point: str
+    photo: str
+    pixel: tuple[float, ...]
+
+
+@dataclass(frozen=True, eq=False)
+class Positions:
+    values: dict[str, Floats]  # (3,) metres; or latitude, longitude and height
+    geodetic: bool
+    source: str  # the file's name
+
+
+class _Columns:
+    """The order of a file's numbers: the usual one, unless a heading gives another."""
+
+    def __init__(self, *layouts: tuple[str, ...]) -> None:
+        self._layouts, self._first_row = layouts, True
+        self.axes, self._order = layouts[0], list(range(len(layouts[0])))
+
+    def is_heading(self, head: str, numbers: list[str]) -> bool:
+        first, self._first_row = self._first_row, False
+        if numbers or not first:
+            return False
+        names = [field.strip('" ') for field in _FIELD.findall(head.lower())][-len(self.axes) :]
+        for axes in self._layouts:
+            order = [i for axis in axes for i, n in enumerate(names) if re.fullmatch(axis, n)]
+            if sorted(order) == list(range(len(axes))):
+                self.axes, self._order = axes, order
+                return True
+        return False
+
+    def values(self, form: str, head: str, numbers: list[str]) -> tuple[float, ...]:
+        if len(numbers) != len(self.axes):
+            raise _unexpected(form, head, numbers)
+        values = tuple(float(numbers[column]) for column in self._order)
+        if not all(math.isfinite(v) and abs(v) < MAX_COORDINATE for v in values):
+            raise InputError(f"{' '.join(numbers)[:60]} are not all plausible coordinates")
+        return values
+
+
+def read_picks(path: Path) -> list[Pick]:
+    columns = _Columns(PIXEL_AXES)
+
+    def row(head: str, numbers: list[str]) -> tuple[str, Pick | None]:
+        if columns.is_heading(head, numbers):
+            return "", None
+        pixel, fields = columns.values("point photo x y", head, numbers), [*_FIELD.finditer(head)]
+        if len(fields) < 2:
+            raise _unexpected("point photo x y", head, numbers)
+        point, photo = (photo_name(t.strip('"')) for t in (fields[0][0], head[fields[1].start() :]))
+        return f"{point} in {photo}", Pick(point, photo, pixel)
+
+    return [pick for pick in _read_list(path, row, repr).values() if pick]
+
+
+def read_positions(path: Path) -> Positions:
+    """A pose list will do as well: its camera centres are taken."""
+    columns = _Columns(LOCAL_AXES, GEODETIC_AXES)
+
+    def row(head: str, numbers: list[str]) -> tuple[str, tuple[float, ...] | None]:
+        if columns.is_heading(head, numbers):
+            return "", None
+        if len(numbers) == 7 and columns.axes == LOCAL_AXES:
+            return head, tuple(checked_pose([float(number) for number in numbers]).centre)
+        values = columns.values("name x y z", head, numbers)
+        if columns.axes == GEODETIC_AXES and (abs(values[0]) > 90 or abs(values[1]) > 360):
+            raise InputError(
+                f"{values[0]:g}, {values[1]:g} is no latitude and longitude in degrees"
+            )
+        return head, values
+
+    rows = {name: np.array(v) for name, v in _read_list(path, row, repr).items() if v}
+    return Positions(rows, columns.axes == GEODETIC_AXES, path.name)

@@ -1,0 +1,150 @@
+"""Poses from matches: COLMAP's incremental mapper, run lightly, then one careful adjustment.
+
+Ceres runs on one thread, because its sums on several are not repeatable.
+"""
+
+import itertools
+from collections import Counter
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+
+from wheresplat_mapping.progress import Progress
+from wheresplat_mapping.recovery.colmap import Geometries, database, pycolmap
+from wheresplat_mapping.recovery.graph import MIN_INLIERS, Graph
+
+MIN_SHOTS = 3
+POSE_ERROR_PX, POINT_ERROR_PX, RAY_ERROR_DEGREES = 4.0, 2.0, 0.5  # tight, for repeated windows
+EPIPOLAR_PX = 1.5
+MIN_AGREEING = 0.2  # of a pair's matches; fewer fit the poses by chance
+LOSS_SCALE_PX = 0.4
+MIN_SHOTS_FOR_CENTRE = 5  # of each camera, to estimate its principal point
+MAX_OFF_CENTRE = 0.02  # of the longer side; an estimate further off is not determined
+
+
+def find_model(
+    graph: Graph, owners: Sequence[int], calibrated: bool, scratch: Path, progress: Progress
+) -> pycolmap.Reconstruction:
+    """The largest model, which is empty if there is none."""
+    total, placed = len(graph.shots), itertools.count(2)
+    with database(graph.shots, owners, graph.geometries, scratch) as path:
+        models = pycolmap.incremental_mapping(
+            path,
+            path.parent,
+            path.parent,
+            _options(calibrated),
+            next_image_callback=lambda: progress("Placing photos", min(next(placed), total), total),
+        )
+    progress("Placing photos", total, total)
+    return max(models.values(), key=lambda m: m.num_reg_images(), default=pycolmap.Reconstruction())
+
+
+def refine(
+    model: pycolmap.Reconstruction,
+    graph: Graph,
+    owners: Sequence[int],
+    calibrated: bool,
+    scratch: Path,
+) -> pycolmap.Reconstruction:
+    """Triangulate anew from the matches that fit the poses. That drops pairs which agreed on a
+    repeated pattern, and adds the points that only two shots see."""
+    free_centre = not calibrated and _may_free_centre(model, owners)
+    if free_centre:
+        trial = pycolmap.Reconstruction(model)
+        _adjust(trial, calibrated, free_centre)
+        free_centre = all(_off_centre(c) < MAX_OFF_CENTRE for c in trial.cameras.values())
+        model = trial if free_centre else model
+    options = _options(calibrated)
+    options.triangulation.ignore_two_view_tracks = False
+    options.ba_global_max_num_iterations = 1
+    with database(graph.shots, owners, _agreeing(model, graph), scratch) as path:
+        model = pycolmap.triangulate_points(model, path, path.parent, path.parent, options=options)
+    _adjust(model, calibrated, free_centre)
+    model.update_point_3d_errors()
+    return model
+
+
+def _options(calibrated: bool) -> pycolmap.IncrementalPipelineOptions:
+    limits = {"max_extra_param": np.inf} if calibrated else {}  # the user's lens may be any
+    return pycolmap.IncrementalPipelineOptions(
+        num_threads=1,
+        random_seed=0,
+        extract_colors=False,
+        min_model_size=MIN_SHOTS,
+        init_num_trials=30,
+        structure_less_registration_fallback=False,  # such a pose rests on no point
+        ba_refine_focal_length=not calibrated,
+        ba_refine_extra_params=not calibrated,
+        ba_local_max_refinements=1,
+        ba_local_max_num_iterations=6,
+        ba_local_function_tolerance=1e-3,
+        ba_global_frames_ratio=1.4,
+        ba_global_points_ratio=1.4,
+        ba_global_max_refinements=1,
+        ba_global_max_num_iterations=15,
+        ba_global_function_tolerance=1e-4,
+        mapper={
+            "abs_pose_max_error": POSE_ERROR_PX,
+            "filter_max_reproj_error": POINT_ERROR_PX,
+            "ba_local_num_images": 5,
+        },
+        triangulation={
+            **{
+                f"{step}_max_angle_error": RAY_ERROR_DEGREES
+                for step in ("create", "continue", "re")
+            },
+            **{f"{step}_max_reproj_error": POINT_ERROR_PX for step in ("merge", "complete")},
+        },
+        **limits,
+    )
+
+
+def _agreeing(model: pycolmap.Reconstruction, graph: Graph) -> Geometries:
+    images = {index: model.images[index] for index in model.reg_image_ids()}
+    rays = {
+        index: np.insert(image.camera.cam_from_img(graph.shots[index].pixels), 2, 1, axis=1)
+        for index, image in images.items()
+    }
+    geometries = {}
+    for (a, b), rows in graph.matches.items():
+        if a in images and b in images:
+            b_from_a = images[b].cam_from_world() * images[a].cam_from_world().inverse()
+            essential = pycolmap.essential_matrix_from_pose(b_from_a)
+            in_a, in_b = rays[a][rows[:, 0]], rays[b][rows[:, 1]]
+            slopes = np.column_stack([in_a @ essential[:2].T, in_b @ essential[:, :2]])
+            misses = np.abs((in_b @ essential * in_a).sum(1)) * images[a].camera.mean_focal_length()
+            fits = misses < EPIPOLAR_PX * np.linalg.norm(slopes, axis=1)  # Sampson's distance
+            if fits.sum() >= max(MIN_INLIERS, MIN_AGREEING * len(rows)):
+                geometries[a, b] = pycolmap.TwoViewGeometry(
+                    config=pycolmap.TwoViewGeometryConfiguration.CALIBRATED,
+                    inlier_matches=rows[fits],
+                )
+    return geometries
+
+
+def _adjust(model: pycolmap.Reconstruction, calibrated: bool, free_centre: bool) -> None:
+    options = pycolmap.BundleAdjustmentOptions(
+        refine_focal_length=not calibrated,
+        refine_extra_params=not calibrated,
+        refine_principal_point=free_centre,
+        print_summary=False,
+        ceres={"loss_function_type": "CAUCHY", "loss_function_scale": LOSS_SCALE_PX},
+    )
+    solver = options.ceres.solver_options
+    solver.num_threads, solver.max_num_iterations, solver.function_tolerance = 1, 20, 1e-5
+    config = pycolmap.BundleAdjustmentConfig()
+    for index in sorted(model.reg_image_ids()):
+        config.add_image(index)
+    config.fix_gauge(pycolmap.BundleAdjustmentGauge.TWO_CAMS_FROM_WORLD)
+    pycolmap.create_default_bundle_adjuster(options, config, model).solve()
+
+
+def _may_free_centre(model: pycolmap.Reconstruction, owners: Sequence[int]) -> bool:
+    shots = Counter(owners[index] for index in model.reg_image_ids())
+    return min(shots.values()) >= MIN_SHOTS_FOR_CENTRE
+
+
+def _off_centre(camera: pycolmap.Camera) -> float:
+    x, y = camera.principal_point_x - camera.width / 2, camera.principal_point_y - camera.height / 2
+    return float(np.hypot(x, y) / max(camera.width, camera.height))

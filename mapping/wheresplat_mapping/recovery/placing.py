@@ -1,0 +1,106 @@
+"""From shots to posed frames: the stages of structure from motion, and the checks on them."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from wheresplat.arrays import Floats
+from wheresplat.errors import InputError
+from wheresplat.geometry import Camera, Pose
+from wheresplat.geometry.viewpoints import dot, unit
+from wheresplat_mapping.capture.frames import Frame
+from wheresplat_mapping.progress import Progress
+from wheresplat_mapping.recovery.colmap import pycolmap
+from wheresplat_mapping.recovery.graph import Graph
+from wheresplat_mapping.recovery.mapper import MIN_SHOTS, find_model, refine
+from wheresplat_mapping.recovery.pairs import first_pairs, more_pairs, rank_by_look
+from wheresplat_mapping.recovery.shots import Shot, share_cameras
+
+MIN_POINTS = 30  # that a shot must see for its pose to be trusted
+MIN_PARALLAX_DEGREES = 2.0  # between the outermost rays to a point, for the median point
+CLOSE_FIT_PX = 0.5
+OWN_CAMERAS_GAIN = 1.15  # in closely fitting observations, to believe that cameras differ
+
+NO_PARALLAX = (
+    "the photos show no parallax, as when the camera turns on the spot or only sees far-off "
+    "things. Walk sideways or round the subject, taking a step between photos"
+)
+NO_OVERLAP = (
+    "too few of the photos overlap to recover their poses. Take a step between photos, keep "
+    "about two thirds of each in the next, and include things with texture"
+)
+
+
+@dataclass(frozen=True, eq=False)
+class Placed:
+    frames: list[Frame]
+    points: Floats  # (P, 3)
+    error_px: float  # the mean reprojection error, in working pixels
+    left_out: dict[str, str]
+
+
+def place_shots(
+    shots: Sequence[Shot], calibrated: bool, scratch: Path, progress: Progress
+) -> Placed:
+    graph, ranked, owners = Graph(shots), rank_by_look(shots), share_cameras(shots)
+    graph.add(first_pairs(shots, ranked), progress)
+    model = find_model(graph, owners, calibrated, scratch, progress)
+    unplaced = sorted(set(range(len(shots))) - set(model.reg_image_ids()))
+    if graph.add(more_pairs(unplaced, ranked), progress):
+        again = find_model(graph, owners, calibrated, scratch, progress)
+        model = max(again, model, key=lambda m: m.num_reg_images())
+    # Without EXIF, photos of one size are usually from one camera at one zoom, but not always.
+    apart = [
+        o if shots[o].focal_known or shots[o].source.video else i for i, o in enumerate(owners)
+    ]
+    if apart != owners:
+        other = find_model(graph, apart, calibrated, scratch, progress)
+        if _close_fits(other) > OWN_CAMERAS_GAIN * _close_fits(model):
+            model, owners = other, apart
+    if model.num_reg_images() < MIN_SHOTS:
+        raise InputError(NO_PARALLAX if graph.lacks_parallax() else NO_OVERLAP)
+    progress("Refining poses", 0, 1)
+    model = refine(model, graph, owners, calibrated, scratch)
+    progress("Refining poses", 1, 1)
+    return _checked(model, graph)
+
+
+def _close_fits(model: pycolmap.Reconstruction) -> int:
+    model.update_point_3d_errors()
+    return sum(p.track.length() for p in model.points3D.values() if p.error < CLOSE_FIT_PX)
+
+
+def _checked(model: pycolmap.Reconstruction, graph: Graph) -> Placed:
+    frames, left_out = [], {}
+    placed, linked = set(model.reg_image_ids()), {i for pair in graph.geometries for i in pair}
+    for index, shot in enumerate(graph.shots):
+        if index not in linked:
+            left_out[shot.source.name] = "it overlaps no other photo"
+        elif index not in placed or model.images[index].num_points3D < MIN_POINTS:
+            left_out[shot.source.name] = "it overlaps the largest group of photos too little"
+        else:
+            frames.append(_frame(shot, model.images[index]))
+    if len(frames) < MIN_SHOTS or _parallax_degrees(model) < MIN_PARALLAX_DEGREES:
+        turning = len(frames) >= MIN_SHOTS or graph.lacks_parallax()
+        raise InputError(NO_PARALLAX if turning else NO_OVERLAP)
+    points = np.array([model.points3D[key].xyz for key in sorted(model.point3D_ids())])
+    return Placed(frames, points, model.compute_mean_reprojection_error(), left_out)
+
+
+def _frame(shot: Shot, image: pycolmap.Image) -> Frame:
+    found = image.camera
+    camera = Camera(found.model_name, found.width, found.height, tuple(found.params))
+    pose = Pose.from_matrix(image.cam_from_world().matrix())
+    return Frame(shot.source.name, shot.source.path, shot.stored(camera), pose)
+
+
+def _parallax_degrees(model: pycolmap.Reconstruction) -> float:
+    centres = {index: model.images[index].projection_center() for index in model.reg_image_ids()}
+    ends = []
+    for point in model.points3D.values():
+        seen_by = [element.image_id for element in point.track.elements]
+        ends.append([centres[min(seen_by)] - point.xyz, centres[max(seen_by)] - point.xyz])
+    first, last = unit(np.array(ends)).swapaxes(0, 1)
+    return float(np.degrees(np.arccos(min(1.0, float(np.median(dot(first, last)))))))
