@@ -16,16 +16,20 @@ from wheresplat.features.weights import load_weights
 from wheresplat.maps import Keyframe, Map
 from wheresplat.maps.container import Container
 from wheresplat.splats import Gaussians
+from wheresplat_mapping.adoption.adopt import adopt
+from wheresplat_mapping.adoption.lining_up import check_photos
 from wheresplat_mapping.capture import Capture, read_capture
 from wheresplat_mapping.check import check_map
+from wheresplat_mapping.frames.gps import georeference
 from wheresplat_mapping.geometry import Geometry, find_geometry
 from wheresplat_mapping.landmarks import best_tracks, select_landmarks
 from wheresplat_mapping.options import BuildOptions
 from wheresplat_mapping.presets import PRESETS, budget
 from wheresplat_mapping.progress import Progress, silent
+from wheresplat_mapping.survey import check_survey
 from wheresplat_mapping.training import train
 from wheresplat_mapping.views import Photos, Views
-from wheresplat_mapping.work import Work, work_folder
+from wheresplat_mapping.work import Work, fingerprint, work_folder
 
 KEYS_PER_LANDMARK = 1.3  # more key Gaussians are trained than kept, so that markers can choose
 KEYFRAME_QUALITY = 90
@@ -53,7 +57,15 @@ def build_map(
 def read_source(
     capture: Path, options: BuildOptions, folder: Path, progress: Progress, note: Note
 ) -> Capture:
-    source = read_capture(capture, options.camera, scratch=folder, progress=progress)
+    source = read_capture(
+        capture,
+        options.camera,
+        scratch=folder,
+        progress=progress,
+        points=options.points,
+        splat=options.splat,
+    )
+    source = georeference(source)
     for line in source.notes:
         note(line)
     return source
@@ -70,6 +82,8 @@ def map_capture(
 ) -> Map:
     preset, device = PRESETS[options.preset], choose_device(options.device)
     photos = Photos(source.frames, preset.max_area)
+    if source.splat:
+        check_photos(source.splat, photos)
     work = Work(folder, source.frames)
 
     def triangulated() -> Container:
@@ -77,7 +91,10 @@ def map_capture(
         return find_geometry(photos, extractor, device, progress).pack()
 
     def trained() -> Container:
-        gaussians = train(geometry, preset, options.seed, device, progress)
+        if source.splat:
+            gaussians = adopt(source.splat, geometry, device, progress)
+        else:
+            gaussians = train(geometry, survey, preset, options.seed, device, progress)
         return Container({}, {name: t.numpy() for name, t in gaussians.tensors().items()})
 
     network = Container({}, {name: tensor.numpy() for name, tensor in weights.items()}).checksum()
@@ -86,11 +103,13 @@ def map_capture(
     landmark_count = budget(preset.landmarks, len(photos))
     keys = best_tracks(geometry.tracks, round(KEYS_PER_LANDMARK * landmark_count))
     geometry = replace(geometry, tracks=geometry.tracks.select(keys))
-    packed = work.stage("splat", (preset, options.seed), trained)
+    survey = check_survey(geometry, source.cloud, note)
+    packed = work.stage("splat", (preset, options.seed, fingerprint(source)), trained)
     gaussians = Gaussians(**{name: torch.from_numpy(a) for name, a in packed.arrays.items()})
     landmarks, observations = select_landmarks(geometry, gaussians, landmark_count)
     if work.reused:
         note(f"Reused from an earlier run: {', '.join(work.reused)}")
+    metric = survey.metric or "metres" in (options.units, source.units)
     return Map(
         gaussians,
         landmarks,
@@ -99,7 +118,7 @@ def map_capture(
         features,
         weights,
         geometry.views.world_from_map,
-        units="metres" if "metres" in (options.units, source.units) else "arbitrary",
+        units="metres" if metric else "arbitrary",
         earth=source.earth,
         record={"left_out": source.left_out},
     )

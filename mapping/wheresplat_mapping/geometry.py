@@ -11,6 +11,7 @@ from wheresplat.features import Extractor, Features
 from wheresplat.features.turning import extract_turned
 from wheresplat.geometry import Camera, Pose, Similarity
 from wheresplat.maps.container import Container, flatten
+from wheresplat_mapping.pose_faults import likely_fault
 from wheresplat_mapping.progress import Progress, reported
 from wheresplat_mapping.tracking import Tracks, track_views
 from wheresplat_mapping.tracking.matching import match_views
@@ -73,6 +74,8 @@ def find_geometry(
     views = Views(photos, cameras, _frame(spread, origin))
     matches = match_views(views.viewpoints, features, progress)
     if matches.agreement < MIN_AGREEMENT:
+        if fault := likely_fault(views, features, MIN_AGREEMENT):
+            raise InputError(f"the poses do not fit the photos, and seem to be {fault}")
         raise InputError(
             f"only {matches.agreement:.0%} of the matches between neighbouring photos fit their "
             "poses. The poses must be cam_from_world, with x right, y down and z forward; "

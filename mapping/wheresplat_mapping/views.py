@@ -8,15 +8,17 @@ from functools import lru_cache
 import cv2
 import numpy as np
 
-from wheresplat.arrays import Pixels
+from wheresplat.arrays import Mask, Pixels
 from wheresplat.features.turning import upright_turn
 from wheresplat.geometry import Camera, Pose, Similarity
 from wheresplat.geometry.viewpoints import Viewpoints
 from wheresplat.photos import photo_turn, read_photo
-from wheresplat.picture import Picture, prepare
-from wheresplat_mapping.capture import Frame
+from wheresplat.picture import Picture, prepare, resize
+from wheresplat_mapping.capture.frames import Frame
+from wheresplat_mapping.capture.planes import read_valid
 
 CACHED_PIXELS = 150_000_000  # at 4 bytes each
+FILL_CELLS = 64  # a side, of the fill that replaces what is masked
 MIN_COMMON_DOWN = 0.4  # the length of the mean of the photos' own down directions
 
 
@@ -53,7 +55,19 @@ class Photos:
         photo = read_photo(frame.path, colour=True, min_area=self._max_area)
         camera = photo.pixel_camera(frame.camera)
         scale = min(1.0, math.sqrt(self._max_area / (camera.width * camera.height)))
-        return prepare(photo.pixels, camera, scale)
+        valid = read_valid(frame, (camera.width, camera.height))
+        pixels = photo.pixels if valid is None else _painted_over(photo.pixels, valid)
+        return prepare(pixels, camera, scale, valid)
+
+
+def _painted_over(pixels: Pixels, valid: Mask) -> Pixels:
+    """What is masked must reach neither a descriptor nor a keyframe. A smooth fill has no corners."""
+    height, width = valid.shape
+    blanked = np.dstack([pixels * valid[..., None], valid * np.uint8(255)])
+    small = resize(blanked, (FILL_CELLS, FILL_CELLS))
+    holes = (small[..., 3] < 255).view(np.uint8)
+    filled = cv2.inpaint(small[..., :3].copy(), holes, 2, cv2.INPAINT_TELEA)
+    return np.where(valid[..., None], pixels, resize(np.asarray(filled), (width, height)))
 
 
 class Views:

@@ -10,7 +10,7 @@ from pathlib import Path
 from wheresplat.errors import InputError
 from wheresplat.files import check_writable, read_bytes
 from wheresplat.maps.container import Container, read_container
-from wheresplat_mapping.capture import Frame
+from wheresplat_mapping.capture import Capture, Frame
 
 
 @contextlib.contextmanager
@@ -31,6 +31,14 @@ def work_folder(output: Path, kept: Path | None) -> Iterator[Path]:
         shutil.rmtree(folder, ignore_errors=True)
 
 
+def fingerprint(capture: Capture) -> str:
+    """Of what the capture gives the splat stage besides its frames."""
+    arrays = {"cloud": capture.cloud.points} if capture.cloud else {}
+    if splat := capture.splat:
+        arrays |= {name: tensor.numpy() for name, tensor in splat.gaussians.tensors().items()}
+    return Container({"frame": splat and splat.world_from_splat.to_dict()}, arrays).checksum()
+
+
 class Work:
     """A stage is reused only if the capture and every setting up to it are unchanged."""
 
@@ -42,7 +50,10 @@ class Work:
             # Rounded, because the last digits of a rotation differ between machines.
             pose = (frame.cam_from_world.matrix.round(9) + 0.0).tolist()
             self._inputs.update(repr((frame.name, frame.camera, pose)).encode())
-            self._inputs.update(read_bytes(frame.path))
+            for path in (frame.path, *frame.masks):
+                self._inputs.update(read_bytes(path))
+            if frame.depth:
+                self._inputs.update(read_bytes(frame.depth.path) + repr(frame.depth.metres).encode())
 
     def stage(self, name: str, settings: object, compute: Callable[[], Container]) -> Container:
         self._inputs.update(repr(settings).encode())

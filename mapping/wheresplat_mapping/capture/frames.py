@@ -7,6 +7,14 @@ from pathlib import Path
 
 from wheresplat.geometry import Camera, Pose
 from wheresplat.geometry.earth import Georeference
+from wheresplat_mapping.formats.cloud import Cloud
+from wheresplat_mapping.formats.splat import Splat
+
+
+@dataclass(frozen=True)
+class DepthFile:
+    path: Path
+    metres: float = 0.001  # of one step of an integer value; floating-point values are in metres
 
 
 @dataclass(frozen=True, eq=False)
@@ -15,7 +23,8 @@ class Frame:
     path: Path
     camera: Camera  # for the file's stored size
     cam_from_world: Pose
-    mask: Path | None = None  # of the photo's shape; what is black in it is ignored
+    masks: tuple[Path, ...] = ()  # of the photo's shape; what is black in any is ignored
+    depth: DepthFile | None = None  # of the photo's shape
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,6 +34,8 @@ class Capture:
     left_out: dict[str, str] = field(default_factory=dict)  # photo name -> why it is not a frame
     units: str = "arbitrary"  # or "metres", where the capture itself says so
     earth: Georeference | None = None
+    cloud: Cloud | None = None
+    splat: Splat | None = None  # one that the user trained, which the map adopts
 
 
 @dataclass(frozen=True, eq=False)

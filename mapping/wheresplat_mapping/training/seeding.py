@@ -21,7 +21,7 @@ def seed(
     geometry: Geometry, guides: list[torch.Tensor], budget: int, device: torch.device
 ) -> Gaussians:
     """Row i of the result is the key Gaussian of track i."""
-    keys = _key_gaussians(geometry).to(device)
+    keys = key_gaussians(geometry).to(device)
     cover = keys[torch.arange(0)]
     views = geometry.views
     for view, guide in enumerate(guides):
@@ -48,7 +48,7 @@ def seed(
     return keys + cover
 
 
-def _key_gaussians(geometry: Geometry) -> Gaussians:
+def key_gaussians(geometry: Geometry) -> Gaussians:
     tracks, views = geometry.tracks, geometry.views
     anchors = views.viewpoints[tracks.anchors]
     pixels, depths = anchors.project(tracks.points)

@@ -14,6 +14,7 @@ from wheresplat.splats import Gaussians, render
 from wheresplat_mapping.geometry import Geometry
 from wheresplat_mapping.presets import Preset, budget
 from wheresplat_mapping.progress import Progress, reported
+from wheresplat_mapping.survey import Survey
 from wheresplat_mapping.training.losses import total_loss
 from wheresplat_mapping.training.population import Population
 from wheresplat_mapping.training.seeding import seed
@@ -28,13 +29,18 @@ EXPOSURE_RATE = 1e-2
 
 
 def train(
-    geometry: Geometry, preset: Preset, random_seed: int, device: torch.device, progress: Progress
+    geometry: Geometry,
+    survey: Survey,
+    preset: Preset,
+    random_seed: int,
+    device: torch.device,
+    progress: Progress,
 ) -> Gaussians:
     """Row i of the result is the key Gaussian of track i."""
     views = geometry.views
     observations = geometry.tracks.rows_by_view(len(views))
     guides = [
-        make_guide(geometry, view, observations[view])
+        make_guide(geometry, view, observations[view], survey)
         for view in reported(range(len(views)), "Interpolating depth", progress)
     ]
     limit = budget(preset.gaussians, len(views))

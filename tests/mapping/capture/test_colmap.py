@@ -182,9 +182,9 @@ def test_a_cropped_or_unreadable_photo_is_refused_by_name(project):
 def test_an_incomplete_capture_gets_one_clear_message(project):
     with pytest.raises(InputError, match="does not exist"):
         read_capture(project / "absent")
-    with pytest.raises(InputError, match="is not a folder"):
+    with pytest.raises(InputError, match="no photos with poses"):
         read_capture(project / "images/a/1.jpg")
-    with pytest.raises(InputError, match="no COLMAP model"):
+    with pytest.raises(InputError, match="no photos with poses"):
         read_capture(project / "images")
     shutil.rmtree(project / "images")
     with pytest.raises(InputError, match="none of the 4 photos"):

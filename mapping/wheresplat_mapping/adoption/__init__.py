@@ -1,0 +1,1 @@
+"""Making a map of a splat that the user trained, without changing how it looks."""

@@ -1,0 +1,5 @@
+CAMERA = None
+
+
+def choose_viewpoints(*a):
+    pass

@@ -1,0 +1,26 @@
+"""How much of a view each Gaussian makes."""
+
+import math
+
+import torch
+from torch import Tensor
+
+from wheresplat.geometry import Camera, Pose
+from wheresplat.splats import Gaussians, Rendering, render
+
+
+def contributions(
+    gaussians: Gaussians, camera: Camera, pose: Pose, planes: Tensor
+) -> tuple[Rendering, Tensor]:
+    """The render, and for each Gaussian the sums of (C, H, W) planes under its blending weights."""
+    probe = planes.new_zeros(len(gaussians), len(planes), requires_grad=True)
+    with torch.enable_grad():
+        drawn = render(gaussians, camera, pose, probe)
+        (sums,) = torch.autograd.grad(drawn.extra, probe, planes)
+    return drawn, sums
+
+
+def with_area(camera: Camera, area: int) -> Camera:
+    """The camera at about this many pixels, or fewer."""
+    scale = min(1.0, math.sqrt(area / (camera.width * camera.height)))
+    return camera.resized(round(scale * camera.width), round(scale * camera.height))

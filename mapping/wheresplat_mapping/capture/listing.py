@@ -1,0 +1,77 @@
+"""What a file of poses lists, and how that becomes frames once the photos are found."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path, PurePosixPath
+
+from wheresplat.errors import InputError
+from wheresplat.geometry import Camera, Pose
+from wheresplat.photos import is_photo, photo_size
+from wheresplat_mapping.capture.frames import Capture, DepthFile, Frame
+from wheresplat_mapping.capture.photo_folder import PhotoFolder, match_photos
+
+
+@dataclass(frozen=True, eq=False)
+class Entry:
+    name: str  # relative to the folder of photos, perhaps without a suffix
+    camera: Camera | Callable[[int, int], Camera]  # the latter if it needs the photo's size
+    cam_from_world: Pose
+    masks: tuple[Path, ...] = ()
+    depth: DepthFile | None = None
+
+    def camera_for(self, width: int, height: int) -> Camera:
+        if isinstance(self.camera, Camera):
+            return self.camera.fitted_to(width, height)
+        return self.camera(width, height)
+
+
+@dataclass(frozen=True, eq=False)
+class Listing:
+    source: Path
+    entries: Sequence[Entry]
+    places: Sequence[Path]  # folders that may hold the photos, likeliest first
+    notes: Sequence[str] = ()
+    cloud: tuple[Path, Pose] | None = None  # a point cloud that it names, and world_from_cloud
+
+    def __post_init__(self) -> None:
+        if not self.entries:
+            raise InputError(f"{self.source} lists no images")
+        name, count = Counter(entry.name for entry in self.entries).most_common(1)[0]
+        if count > 1:
+            raise InputError(f"{self.source} lists {name} {count} times")
+
+    def with_photos(self) -> Capture | None:
+        """None if none of the photos can be found."""
+        if (photos := self._find_photos()) is None:
+            return None
+        entries = sorted(self.entries, key=lambda entry: entry.name)
+        frames = [_frame(e, photos.found[e.name]) for e in entries if e.name in photos.found]
+        return Capture(tuple(frames), (*self.notes, *photos.notes), photos.left_out)
+
+    def _find_photos(self) -> PhotoFolder | None:
+        """The likeliest folder that has over half of the photos, or else the fullest.
+
+        Not always the fullest: photos deleted from images/ may linger in a downscaled copy.
+        """
+        best, names = None, sorted(entry.name for entry in self.entries)
+        for place in filter(Path.is_dir, dict.fromkeys(self.places)):
+            photos = match_photos(place, names)
+            if len(photos.found) > (len(best.found) if best else 0):
+                best = photos
+            if len(photos.found) > len(names) / 2:
+                break
+        return best
+
+
+def _frame(entry: Entry, path: Path) -> Frame:
+    size = photo_size(path)
+    whole = is_photo(Path(entry.name)) or PurePosixPath(entry.name).name == path.name
+    name = entry.name if whole else entry.name + path.suffix
+    try:
+        camera = entry.camera_for(*size)
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from None
+    return Frame(name, path, camera, entry.cam_from_world, entry.masks, entry.depth)

@@ -1,0 +1,1 @@
+"""Other tools' files of points and Gaussians, and the text and JSON beneath them."""
