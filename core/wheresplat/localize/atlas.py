@@ -117,5 +117,5 @@ def _ballots(
             likeness = torch.stack(
                 [(voters @ signatures[name].descriptors.T).amax(1) for name in names]
             )
-            counts = likeness.argmax(0).bincount(minlength=len(names)).tolist()
+            counts = (likeness == likeness.amax(0)).sum(1).tolist()  # copies of a map share a vote
             yield turn, features, dict(zip(names, counts, strict=True))
