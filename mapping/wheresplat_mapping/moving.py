@@ -26,7 +26,7 @@ def move_gaussians(gaussians: Gaussians, b_from_a: Similarity) -> Gaussians:
 
 
 def _harmonic_turn(rotation: Tensor, count: int) -> Tensor:
-    """The (count, count) matrix that turns coefficients. It is linear, so samples fix it exactly."""
+    """The (count, count) matrix that turns coefficients. Being linear, samples fix it."""
     samples = torch.from_numpy(np.random.default_rng(0).normal(size=(64, 3)))
     directions = torch.nn.functional.normalize(samples)
     turned, plain = (

@@ -61,7 +61,7 @@ class Photos:
 
 
 def _painted_over(pixels: Pixels, valid: Mask) -> Pixels:
-    """What is masked must reach neither a descriptor nor a keyframe. A smooth fill has no corners."""
+    """What is masked must reach no descriptor or keyframe. A smooth fill has no corners."""
     height, width = valid.shape
     blanked = np.dstack([pixels * valid[..., None], valid * np.uint8(255)])
     small = resize(blanked, (FILL_CELLS, FILL_CELLS))

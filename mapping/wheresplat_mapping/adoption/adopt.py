@@ -33,7 +33,7 @@ def adopt(splat: Splat, geometry: Geometry, device: torch.device, progress: Prog
         valid = reduce(views.photos.picture(view).valid.view(np.uint8), GUIDE_CELL)
         planes = torch.from_numpy(np.stack([markers * valid, valid])).float().to(device)
         camera = views.cameras[view].resized(markers.shape[1], markers.shape[0])
-        sums += contributions(own, camera, views.poses[view], planes)[1]
+        sums += contributions(own, camera, views.poses[view], planes)
         x, y = (tracks.pixels[rows] // GUIDE_CELL).astype(int).clip(0, np.flip(valid.shape) - 1).T
         observed[rows] = markers[y, x]
     key_markers = np.bincount(tracks.tracks, observed) / np.bincount(tracks.tracks)

@@ -6,18 +6,18 @@ import torch
 from torch import Tensor
 
 from wheresplat.geometry import Camera, Pose
-from wheresplat.splats import Gaussians, Rendering, render
+from wheresplat.splats import Gaussians, render
 
 
 def contributions(
     gaussians: Gaussians, camera: Camera, pose: Pose, planes: Tensor
-) -> tuple[Rendering, Tensor]:
-    """The render, and for each Gaussian the sums of (C, H, W) planes under its blending weights."""
+) -> Tensor:
+    """For each Gaussian, the sums of (C, H, W) planes under its blending weights."""
     probe = planes.new_zeros(len(gaussians), len(planes), requires_grad=True)
     with torch.enable_grad():
         drawn = render(gaussians, camera, pose, probe)
         (sums,) = torch.autograd.grad(drawn.extra, probe, planes)
-    return drawn, sums
+    return sums
 
 
 def with_area(camera: Camera, area: int) -> Camera:

@@ -91,7 +91,7 @@ def _refuse_partial_poses(folder: Path) -> None:
     for place in places[1:]:
         places += [*subfolders(place), *place.glob("sparse/*/")]
     for place in places:
-        # A cameras.txt beside the photos is only a camera, and an images.txt may be a list of names.
+        # A cameras.txt beside the photos is only a camera; images.txt may list names.
         for name in _MODEL_PARTS[: 2 if place == folder else None]:
             if (place / name).is_file():
                 raise InputError(

@@ -55,7 +55,7 @@ def _photographed(path: Path, listing: Listing) -> Capture:
     if (capture := listing.with_photos()) is None:
         raise InputError(
             f"found none of the {len(listing.entries)} photos that {listing.source} lists, such "
-            f"as {listing.entries[0].name}; put them in a folder named images, beside it or above it"
+            f"as {listing.entries[0].name}; put them in a folder named images, beside or above it"
         )
     return with_companions(capture, _folder(path))
 
