@@ -11,10 +11,12 @@ from wheresplat.errors import InputError
 from wheresplat.geometry import Camera, Pose
 from wheresplat.lists import photo_name, read_intrinsics, read_poses
 from wheresplat.localize.result import Localized, NotLocalized, Result
+from wheresplat.localize.uncertainty import difference
 from wheresplat.photos import find_photos
 
 # Distances are in hundredths of the map's unit: centimetres, if it is metric.
 WRONG_CM, WRONG_DEGREES = 50.0, 5.0
+BOUND_95 = 12.592  # of chi-squared with six degrees of freedom
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,6 +61,11 @@ def score(queries: list[KnownQuery], results: list[Result | None]) -> dict[str, 
     cm, degrees, _ = errors.T
     answered = np.isfinite(cm)
     medians = [float(m) if np.isfinite(m) else None for m in np.median(errors, axis=0)]
+    bounded = [
+        _within_bound(result, query.cam_from_world)
+        for query, result in zip(queries, results, strict=True)
+        if isinstance(result, Localized)
+    ]
     timings = [result.timings_ms for result in results if result]
     return {
         "queries": len(queries),
@@ -69,7 +76,13 @@ def score(queries: list[KnownQuery], results: list[Result | None]) -> dict[str, 
         **dict(zip(("median_cm", "median_deg", "unrefined_median_cm"), medians, strict=True)),
         "recall_1cm_1deg": float(np.mean((cm < 1) & (degrees < 1))),
         "recall_5cm_5deg": float(np.mean((cm < 5) & (degrees < 5))),
+        "within_95_bound": float(np.mean(bounded)) if bounded else None,
         "median_ms": {
             k: float(np.median([t[k] for t in timings])) for k in next(iter(timings), {})
         },
     }
+
+
+def _within_bound(result: Localized, truth: Pose) -> bool:
+    error = difference(result.cam_from_world, truth)
+    return bool(error @ np.linalg.solve(result.covariance, error) < BOUND_95)

@@ -16,10 +16,8 @@ NOISE_PX = (0.02, 3.0)  # bounds on the noise that a source's measurements share
 # What is known of a camera before it is measured, as deviations: its log focal length, its principal
 # point from the picture's centre in focal lengths, and its radial distortion.
 CAMERA_PRIOR = (1.0, 0.01, 0.01, 0.05)
-POSE, FOCAL = (
-    slice(0, 6),
-    6,
-)  # unknowns: a shift and a turn in the camera's frame, then the camera's
+# The unknowns: a shift and a turn in the camera's frame, then the camera's four.
+POSE, FOCAL, CENTRE = slice(0, 6), 6, slice(7, 9)
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,11 +28,16 @@ class Estimate:
     def project(self, points: Floats) -> Floats:
         """(..., 2) pixels; far outside the picture for a point behind the camera."""
         local = self.cam_from_map.apply(points)
-        ahead = local[..., 2:] > 0.2 * np.abs(local[..., :2]).max(-1, keepdims=True)
-        return np.where(ahead, self.camera.project(np.where(ahead, local, 1)), -1e6)
+        x, y, z = np.moveaxis(local, -1, 0)
+        behind = ~(z > 0.2 * np.maximum(np.abs(x), np.abs(y)))
+        local[behind] = 1
+        pixels = self.camera.project(local)
+        pixels[behind] = -1e6
+        return pixels
 
     def errors(self, points: Floats, pixels: Floats) -> Floats:
-        distances: Floats = np.linalg.norm(self.project(points) - pixels, axis=-1)
+        misses = self.project(points) - pixels
+        distances: Floats = np.sqrt(misses[..., 0] ** 2 + misses[..., 1] ** 2)
         return distances
 
     def step_px(self, other: "Estimate", points: Floats, share: float = 0.9) -> float:
@@ -134,7 +137,7 @@ def fit_pose(
         if free_camera:
             zoom = change[FOCAL].clamp(-0.5, 0.5).exp()
             lens = torch.cat(
-                [lens[:2] * zoom, lens[2:4] + lens[:2] * change[7:9], lens[4:] + change[9]]
+                [lens[:2] * zoom, lens[2:4] + lens[:2] * change[CENTRE], lens[4:] + change[9]]
             )
 
     matrix, params, whitened = (

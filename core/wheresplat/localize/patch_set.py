@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass
 
-import torch
 from torch import Tensor
 
 from wheresplat.arrays import Floats
@@ -11,9 +10,6 @@ from wheresplat.patches import Placement, Templates, align
 
 MIN_CORRELATION = 0.8
 STEPS = 3
-REDUCED_NOISE = (
-    0.4  # px for each step of reduction: keeps a coarse fit open to a dissenting minority
-)
 
 
 @dataclass(frozen=True, eq=False)
@@ -23,15 +19,17 @@ class PatchSet:
     covariances: Tensor  # (N, 2, 2) px^2, from doubt about the points
     reduction: int = 1  # pixels for each sample of a template
 
-    def measure(self, pyramid: dict[int, Tensor], estimate: Estimate) -> Measurements:
+    def measure(
+        self, pyramid: dict[int, Tensor], estimate: Estimate, noise_px: float = 0
+    ) -> Measurements:
         """Align each template with the photo, starting from where the estimate expects it."""
         image = pyramid[self.reduction]
         start = Placement.of(estimate.project(self.points) / self.reduction, image.device)
         found = align(self.templates, image[None], start, STEPS)
-        coarseness = (REDUCED_NOISE * (self.reduction - 1)) ** 2 * torch.eye(2, device=image.device)
+        floor = noise_px**2 * start.axes
         return Measurements(
             self.templates.new_tensor(self.points),
             found.placement.centres * self.reduction,
-            self.covariances + found.covariance * self.reduction**2 + coarseness,
+            self.covariances + found.covariance * self.reduction**2 + floor,
             (found.correlation > MIN_CORRELATION).float(),
         )

@@ -1,7 +1,6 @@
 """Warp refinement: patches of keyframes and of a render are aligned with the photo, coarse to fine,
 and the pose is fitted to both at once."""
 
-import os
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -19,17 +18,16 @@ from wheresplat.maps import Map
 from wheresplat.patches.align import SIZE, cornerness
 from wheresplat.picture import reduce
 
-LANDMARK_PATCHES = int(os.environ.get("NL", 1000))
-RENDER_PATCHES = int(os.environ.get("NR", 500))
+LANDMARK_PATCHES = 1000
+RENDER_PATCHES = 400
 MIN_PATCHES = 12
-RENDER_WEIGHT = float(
-    os.environ.get("RW", 0.5)
-)  # a render's errors are more alike than those of separate photos
+RENDER_WEIGHT = 0.5  # a render's errors are more alike than those of separate photos
 HOLD_OUT_EVERY = 8
 OFFSET_REACH = 0.07  # of the focal length: how far a landmark's offset speaks for the surface
 
 SCOUTS = 200  # patches aligned on the reduced photo, where they reach further
 COARSE, MEDIUM = 4, 2  # reductions
+SCOUT_NOISE = 0.4  # px for each step of reduction: keeps a fit open to a dissenting minority
 MAX_COARSE_PASSES = 4
 SETTLED_PX = 2.0
 MIN_SCOUT_SHARE = 0.1  # that must agree with the pose; chance gives half of this
@@ -39,7 +37,6 @@ LARGE_STEP_PX = 12.0  # after which other landmarks may be in view, so they are 
 @dataclass(frozen=True, eq=False)
 class Refinement:
     fit: Fit
-    offset_px: float  # typical, from the landmarks to where nearby keyframes saw them
     # For each landmark that should be visible:
     points: Floats  # (N, 3)
     found: Floats  # (N, 2) px; NaN where its patch was not found
@@ -87,7 +84,7 @@ class Refiner:
         for reduction, passes in ((COARSE, MAX_COARSE_PASSES), (MEDIUM, 1)):
             patches = self._patches.cut(scouts, estimate, reduction)
             for _ in range(passes):
-                measured = patches.measure(target.pyramid, estimate)
+                measured = patches.measure(target.pyramid, estimate, SCOUT_NOISE * (reduction - 1))
                 fit = fit_pose(estimate, [measured], free_camera=target.free_camera, steps=3)
                 if fit is None:
                     return None
@@ -102,7 +99,7 @@ class Refiner:
     def _finish(
         self, target: _Target, estimate: Estimate, sightings: Sightings
     ) -> Refinement | None:
-        view = SplatView(self.gaussians, estimate)
+        view = SplatView(self.gaussians, estimate, MEDIUM)
         sightings = sightings[~view.hides(self._map.points[sightings.landmarks])]
         if len(sightings.landmarks) < MIN_PATCHES:
             return None
@@ -119,9 +116,8 @@ class Refiner:
         ]
         if (fit := fit_pose(estimate, sources, free_camera=target.free_camera)) is None:
             return None
-        offset_px = float(np.median(np.linalg.norm(offsets, axis=1)))
         corners = cornerness(patches.templates).cpu().numpy()
-        return Refinement(fit, offset_px, patches.points, real.found(), corners, held_out)
+        return Refinement(fit, patches.points, real.found(), corners, held_out)
 
 
 def _shifted(rendered: Measurements, pixels: Floats, offsets: Floats, reach: float) -> Measurements:

@@ -24,9 +24,10 @@ HIDDEN_RATIO = 1.15  # a point this far behind the rendered surface is hidden
 
 
 class SplatView:
-    def __init__(self, gaussians: Gaussians, estimate: Estimate) -> None:
+    def __init__(self, gaussians: Gaussians, estimate: Estimate, reduction: int = 1) -> None:
         camera, self._pose = estimate.camera, estimate.cam_from_map
-        self._camera = Camera.pinhole(camera.width, camera.height, *camera.params[:4])
+        size, self._reduction = (camera.width // reduction, camera.height // reduction), reduction
+        self._camera = Camera.pinhole(*size, *np.divide(camera.params[:4], reduction))
         drawn = render(gaussians, self._camera, self._pose)
         self._grey = torch.tensordot(255 * drawn.colour.new_tensor(LUMA), drawn.colour, 1)
         self._depth, self._alpha = drawn.depth, drawn.alpha
@@ -43,13 +44,15 @@ class SplatView:
 
     def cut(self, interior: Mask, count: int) -> PatchSet:
         """At most `count` patches on strong edges, away from jumps in depth."""
+        height, width = self._grey.shape
+        interior = interior[:: self._reduction, :: self._reduction][:height, :width]
         pixels = self._strong_edges(interior, count)
         depths = self._depths_around(pixels)
         smooth = np.ptp(depths, axis=1) < MAX_DEPTH_SPREAD * depths.min(1)
         pixels, depths = pixels[smooth], depths[smooth, 4:5]
         points = self._pose.inverse().apply(self._camera.unproject(pixels) * depths)
         templates = cut_templates(self._grey[None], Placement.of(pixels, self._grey.device))
-        return PatchSet(templates, points, templates.new_zeros(len(points), 2, 2))
+        return PatchSet(templates, points, templates.new_zeros(len(points), 2, 2), self._reduction)
 
     def _strong_edges(self, interior: Mask, count: int) -> Floats:
         """(N, 2) pixel centres, at most one in each cell. Every other pixel is searched."""

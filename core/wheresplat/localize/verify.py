@@ -11,7 +11,7 @@ from wheresplat.localize.refine import Refinement
 from wheresplat.localize.solve import Hypothesis, inliers
 from wheresplat.localize.uncertainty import focal_error, pose_covariance
 
-CONFIRMED_PX = 2.0
+CONFIRMED_PX, CONFIRMED_NOISE = 2.0, 2.5  # a patch is in place within either; noise is the map's
 REGIONS = 8  # a side
 # Agreement is the share of the corners that should be visible which are found where they should be.
 # A photo of another place scores under 0.05; a mirrored photo of a symmetric place can score 0.5.
@@ -79,7 +79,9 @@ def verify(
     improved = _held_out_cost(fit.estimate, refinement) < _held_out_cost(first, refinement)
     estimate = fit.estimate if improved else first
     corners = refinement.cornerness
-    in_place = estimate.errors(points, refinement.found) < CONFIRMED_PX
+    in_place = estimate.errors(points, refinement.found) < max(
+        CONFIRMED_PX, CONFIRMED_NOISE * map_noise_px
+    )
     confirmed = corners * in_place
     regions = estimate.regions(estimate.project(points), REGIONS)
     agreeing, expected = np.bincount(regions, confirmed), np.bincount(regions, corners)
@@ -91,8 +93,8 @@ def verify(
     ):
         return None
 
-    covariance = pose_covariance(fit, refinement.offset_px, estimate.cam_from_map)
-    change, deviation = focal_error(fit, refinement.offset_px)
+    covariance = pose_covariance(fit, map_noise_px, estimate.cam_from_map)
+    change, deviation = focal_error(fit, map_noise_px)
     return Candidate(
         first,
         estimate,
@@ -103,7 +105,7 @@ def verify(
         agreement,
         support=float((agreeing / (expected + 1)).sum() / REGIONS**2),
         as_sharp_as_map=fit.noise_px[0] < NOISE_RATIO * map_noise_px + NOISE_MARGIN_PX,
-        focal_fits=fit.free_camera or same_focal(change, deviation),
+        focal_fits=same_focal(change, deviation),
         focal_deviation=deviation,
     )
 

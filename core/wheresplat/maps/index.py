@@ -10,8 +10,8 @@ from torch import Tensor
 from wheresplat.arrays import Floats, Ints
 
 EXACT_UP_TO = 4_000  # descriptors; more are searched approximately on the CPU
-PROBED_LISTS = 12
-RERANKED = 6  # candidates scored exactly, for each neighbour returned
+PROBED_LISTS = 8
+RERANKED = 4  # candidates scored exactly, for each neighbour returned
 SCORES_AT_ONCE = 2**27  # bounds the memory of an exhaustive search in torch
 
 
