@@ -13,10 +13,9 @@ import torch
 from wheresplat.arrays import Floats, Mask
 from wheresplat.errors import InputError
 from wheresplat.geometry import Camera, Pose
-from wheresplat.geometry.viewpoints import Viewpoints
 from wheresplat.picture import resize
 from wheresplat.splats import render
-from wheresplat_mapping.adoption.visibility import with_area
+from wheresplat_mapping.adoption.visibility import pinhole_within
 from wheresplat_mapping.formats.splat import Splat
 
 if TYPE_CHECKING:  # views imports capture, which imports this
@@ -27,7 +26,8 @@ SAMPLED_GAUSSIANS = 20_000
 AREA = 80_000  # pixels at which renders are judged
 SOLID_ALPHA = 0.5
 MIN_COVER = 0.02  # of a picture
-MIN_FRAMED = 0.9  # of the Gaussians: training makes none where no camera looks
+MAX_SLOPE = 100.0  # of a ray from the optical axis
+MIN_FRAMED = 0.95  # of the Gaussians: training makes none where no camera looks
 DETAIL_PX = 1.0, 4.0  # the blurs whose difference is compared
 MIN_CORRELATION = 0.5
 _ADVICE = (
@@ -41,7 +41,7 @@ def check_photos(splat: Splat, photos: Photos) -> None:
     splat_from_world, scores = splat.world_from_splat.inverse(), []
     for view in _sample(len(photos), SAMPLED_VIEWS):
         picture = photos.grey(view)
-        camera = with_area(picture.camera, AREA)
+        camera = pinhole_within(picture.camera, AREA)
         size = camera.width, camera.height
         pose = splat_from_world.move_camera(photos.frames[view].cam_from_world)
         drawn = render(splat.gaussians, camera, pose)
@@ -69,16 +69,15 @@ def check_cameras(
     """With no photos to compare, the cameras must frame the splat, and it must show in them."""
     solid = splat.gaussians.means[splat.gaussians.opacity_logits > 0]
     solid = solid if len(solid) else splat.gaussians.means
-    points, viewpoints = (
-        solid[_sample(len(solid), SAMPLED_GAUSSIANS)],
-        Viewpoints.of(cameras, poses),
-    )
+    points = solid[_sample(len(solid), SAMPLED_GAUSSIANS)].numpy()
     framed = np.zeros(len(points), bool)
-    for view, camera in enumerate(cameras):
-        pixels, depths = viewpoints[view].project(points.numpy())
-        framed |= (depths > 0) & ((pixels > 0) & (pixels < (camera.width, camera.height))).all(1)
+    for camera, pose in zip(cameras, poses, strict=True):
+        local = pose.apply(points)
+        ahead = np.hypot(*local[:, :2].T) < min(camera.lens.max_radius, MAX_SLOPE) * local[:, 2]
+        pixels = camera.project(local[ahead])
+        framed[ahead] |= ((pixels > 0) & (pixels < (camera.width, camera.height))).all(1)
     renders = (
-        render(splat.gaussians, with_area(cameras[view], AREA), poses[view])
+        render(splat.gaussians, pinhole_within(cameras[view], AREA), poses[view])
         for view in _sample(len(poses), SAMPLED_VIEWS)
     )
     cover = torch.stack([(drawn.alpha > SOLID_ALPHA).float().mean() for drawn in renders]).median()

@@ -16,7 +16,7 @@ from wheresplat.errors import InputError
 from wheresplat.geometry import Camera, Pose
 from wheresplat.geometry.viewpoints import unit
 from wheresplat.splats import Gaussians
-from wheresplat_mapping.adoption.visibility import contributions, with_area
+from wheresplat_mapping.adoption.visibility import contributions, pinhole_within
 from wheresplat_mapping.formats.splat import Splat
 from wheresplat_mapping.progress import Progress, reported
 
@@ -42,12 +42,13 @@ class _Candidate:
 
 def choose_viewpoints(splat: Splat, camera: Camera, progress: Progress) -> list[Pose]:
     """cam_from_splat."""
-    rng, small = np.random.default_rng(0), with_area(camera, SCOUT_AREA)
+    rng, small = np.random.default_rng(0), pinhole_within(camera, SCOUT_AREA)
     gaussians = _thinned(splat.gaussians, rng)
     size = float(gaussians.log_scales.median(1).values.median().exp())
     targets = gaussians.means.numpy()[rng.integers(len(gaussians), size=FIRST_CANDIDATES)]
     sizes_px = np.exp(rng.uniform(*np.log(SIZES_PX), (len(targets), 1)))
-    centres = targets + unit(rng.normal(size=targets.shape)) * size * camera.focal[0] / sizes_px
+    focal = pinhole_within(camera, CAMERA.width * CAMERA.height).focal[0]
+    centres = targets + unit(rng.normal(size=targets.shape)) * size * focal / sizes_px
     chosen: list[_Candidate] = []
     for _ in reported(range(1 + ROUNDS), "Choosing viewpoints", progress):
         scouted = [_scout(gaussians, small, *pair) for pair in zip(centres, targets, strict=True)]

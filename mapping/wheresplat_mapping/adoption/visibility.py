@@ -9,9 +9,7 @@ from wheresplat.geometry import Camera, Pose
 from wheresplat.splats import Gaussians, render
 
 
-def contributions(
-    gaussians: Gaussians, camera: Camera, pose: Pose, planes: Tensor
-) -> Tensor:
+def contributions(gaussians: Gaussians, camera: Camera, pose: Pose, planes: Tensor) -> Tensor:
     """For each Gaussian, the sums of (C, H, W) planes under its blending weights."""
     probe = planes.new_zeros(len(gaussians), len(planes), requires_grad=True)
     with torch.enable_grad():
@@ -20,7 +18,8 @@ def contributions(
     return sums
 
 
-def with_area(camera: Camera, area: int) -> Camera:
-    """The camera at about this many pixels, or fewer."""
+def pinhole_within(camera: Camera, area: int) -> Camera:
+    """The camera without its distortion, at about this many pixels or fewer."""
     scale = min(1.0, math.sqrt(area / (camera.width * camera.height)))
-    return camera.resized(round(scale * camera.width), round(scale * camera.height))
+    pinhole = Camera.pinhole(camera.width, camera.height, *camera.focal, *camera.principal_point)
+    return pinhole.resized(round(scale * camera.width), round(scale * camera.height))

@@ -10,7 +10,7 @@ from wheresplat.geometry import Camera
 from wheresplat.splats import render
 from wheresplat_mapping.adoption.lining_up import check_cameras
 from wheresplat_mapping.adoption.viewpoints import CAMERA, choose_viewpoints
-from wheresplat_mapping.adoption.visibility import with_area
+from wheresplat_mapping.adoption.visibility import pinhole_within
 from wheresplat_mapping.capture.frames import Capture, Frame
 from wheresplat_mapping.capture.listing import Entry, Listing
 from wheresplat_mapping.formats.splat import Splat
@@ -29,15 +29,15 @@ def render_capture(
         entries = sorted(listing.entries, key=lambda entry: entry.name)
         notes = (*listing.notes, f"rendering the {len(entries)} views in {listing.source}")
     else:
-        entries = _chosen(splat, _pinhole(camera or CAMERA), progress)
+        entries = _chosen(splat, camera or CAMERA, progress)
         notes = (f"rendering {len(entries)} views of {splat.path}, which came with no cameras",)
     cameras = [
-        _pinhole(e.camera if isinstance(e.camera, Camera) else e.camera(*UNSTATED_SIZE))
-        for e in entries
+        e.camera if isinstance(e.camera, Camera) else e.camera(*UNSTATED_SIZE) for e in entries
     ]
     poses = [splat.world_from_splat.inverse().move_camera(e.cam_from_world) for e in entries]
     if listing:
         check_cameras(splat, listing.source, cameras, poses)
+    cameras = [pinhole_within(own, MAX_AREA) for own in cameras]
     folder, frames = scratch / "renders", []
     folder.mkdir(parents=True, exist_ok=True)
     for view, entry in enumerate(reported(entries, "Rendering the splat", progress)):
@@ -56,8 +56,3 @@ def _chosen(splat: Splat, camera: Camera, progress: Progress) -> Sequence[Entry]
         Entry(f"render_{view:04}.png", camera, splat.world_from_splat.move_camera(pose))
         for view, pose in enumerate(poses)
     ]
-
-
-def _pinhole(camera: Camera) -> Camera:
-    pinhole = Camera.pinhole(camera.width, camera.height, *camera.focal, *camera.principal_point)
-    return with_area(pinhole, MAX_AREA)

@@ -1,0 +1,212 @@
+"""Other inputs, end to end. They reuse the shared scene, and train little or not at all."""
+
+import json
+import shutil
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import torch
+from PIL import Image
+
+from wheresplat import Localized, Localizer
+from wheresplat.errors import InputError
+from wheresplat.features import make_extractor
+from wheresplat.geometry import Pose, Similarity
+from wheresplat.splats import render
+from wheresplat_cli.main import main
+from wheresplat_mapping import BuildOptions, build_map
+from wheresplat_mapping.adoption import viewpoints
+from wheresplat_mapping.adoption.lining_up import check_photos
+from wheresplat_mapping.capture import read_capture, write_colmap_text
+from wheresplat_mapping.capture.frames import DepthFile
+from wheresplat_mapping.export import export_splat
+from wheresplat_mapping.formats.cloud import Cloud
+from wheresplat_mapping.formats.splat import read_splat
+from wheresplat_mapping.geometry import find_geometry
+from wheresplat_mapping.presets import PRESETS
+from wheresplat_mapping.progress import silent
+from wheresplat_mapping.survey import Survey, check_survey
+from wheresplat_mapping.training.targets import make_guide
+from wheresplat_mapping.views import Photos, Views
+
+FAST, CPU = BuildOptions(preset="fast"), torch.device("cpu")
+FAR = Similarity(1.0, Pose.from_quaternion([0.8, 0.1, -0.5, 0.3], [465_000, 5_249_000, 400]))
+
+
+def triangulate(frames, site):
+    extractor = make_extractor(site.features, site.weights, CPU)
+    return find_geometry(Photos(frames, 800_000), extractor, CPU, silent)
+
+
+def errors(site, queries, move=None):
+    localizer = Localizer(site)
+    results = [localizer.localize(query.path, query.camera) for query in queries]
+    truths = [move.move_camera(q.cam_from_world) if move else q.cam_from_world for q in queries]
+    return [
+        result.cam_from_world.distance_to(truth) if isinstance(result, Localized) else np.inf
+        for result, truth in zip(results, truths, strict=True)
+    ]
+
+
+@pytest.fixture(scope="module")
+def frames(scene):
+    return read_capture(scene / "map").frames[3:9]
+
+
+@pytest.fixture(scope="module")
+def geometry(frames, site):
+    return triangulate(frames, site)
+
+
+@pytest.fixture(scope="module")
+def scan(room, frames):
+    parts = []
+    for frame in frames:
+        camera = frame.camera.resized(160, 120)
+        rays = camera.unproject(np.stack(np.indices((120, 160))[::-1], -1) + 0.5)
+        local = rays * room.depth(camera, frame.cam_from_world)[..., None]
+        parts.append(frame.cam_from_world.inverse().apply(local).reshape(-1, 3))
+    return np.concatenate(parts)
+
+
+@pytest.fixture(scope="module")
+def ply(map_path, tmp_path_factory):
+    path = tmp_path_factory.mktemp("export") / "room.ply"
+    with pytest.raises(SystemExit, match="0"):
+        main(["export", str(map_path), "-o", str(path)])
+    return path
+
+
+def guide_error(room, geometry, survey):
+    """The share of a view whose target depth is more than 3% off."""
+    views = geometry.views
+    guide = make_guide(geometry, 0, geometry.tracks.rows_by_view(len(views))[0], survey)[0]
+    truth = room.depth(
+        views.cameras[0].resized(*guide.shape[::-1]), views.photos.frames[0].cam_from_world
+    )
+    return np.mean(np.abs(guide.float().numpy() * truth / views.world_from_map.scale - 1) > 0.03)
+
+
+@pytest.mark.parametrize(("factor", "metric"), [(1, True), (2.5, False), (None, False)])
+def test_depth_gives_metres_only_if_the_poses_agree(room, geometry, tmp_path, factor, metric):
+    views, sensed, notes = geometry.views, [], []
+    for k, frame in enumerate(views.photos.frames):
+        depth = room.depth(frame.camera.resized(240, 180), frame.cam_from_world)
+        depth = depth * factor if factor else depth[::-1, ::-1]
+        Image.fromarray((1000 * depth).astype(np.uint16)).save(tmp_path / f"{k}.png")
+        sensed.append(replace(frame, depth=DepthFile(tmp_path / f"{k}.png")))
+    views = Views(Photos(sensed, 800_000), views.cameras, views.world_from_map)
+    geometry = replace(geometry, views=views)
+    survey = check_survey(geometry, None, notes.append)
+    assert survey.metric == metric and ("left out" in notes[0]) == (factor is None)
+    if factor:
+        assert guide_error(room, geometry, survey) < guide_error(room, geometry, Survey()) / 2
+
+
+def test_a_scan_corrects_the_seed_depth(room, geometry, scan):
+    survey = check_survey(geometry, Cloud("scan.ply", scan), print)
+    assert guide_error(room, geometry, survey) < 0.7 * guide_error(room, geometry, Survey())
+
+
+def test_a_sparse_or_partial_scan_lines_up(geometry, scan):
+    for points in (scan[::40], scan[scan[:, 0] > np.median(scan[:, 0])]):
+        assert len(check_survey(geometry, Cloud("scan.ply", points), print).cloud) == len(points)
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda points: points + 0.2,
+        lambda points: points * 1000,
+        lambda points: points[:, [0, 2, 1]],
+        lambda points: np.random.default_rng(0).uniform(-3, 3, points.shape),
+    ],
+)
+def test_a_scan_in_another_frame_is_refused(geometry, scan, change):
+    with pytest.raises(InputError, match=r"scan\.ply does not line up"):
+        check_survey(geometry, Cloud("scan.ply", change(scan)), print)
+
+
+@pytest.mark.parametrize(
+    ("change", "cause"),
+    [
+        (Pose.inverse, "seem to be inverted"),
+        (lambda pose: Pose(np.diag([1.0, -1, -1]), np.zeros(3)) @ pose, "seem to be in the wrong"),
+    ],
+)
+def test_a_mistaken_convention_is_named(frames, site, change, cause):
+    with pytest.raises(InputError, match=cause):
+        triangulate([replace(f, cam_from_world=change(f.cam_from_world)) for f in frames], site)
+
+
+def test_a_build_uses_depth_and_points_and_avoids_masks(room, frames, scan, tmp_path, monkeypatch):
+    monkeypatch.setitem(PRESETS, "fast", replace(PRESETS["fast"], min_steps=10))
+    for name in ("images", "depth"):
+        (tmp_path / name).mkdir()
+    for frame in frames:
+        shutil.copy(frame.path, tmp_path / "images")
+        np.save(
+            tmp_path / "depth" / frame.path.stem, room.depth(frame.camera, frame.cam_from_world)
+        )
+    write_colmap_text(tmp_path, frames)
+    np.savetxt(tmp_path / "scan.xyz", scan[::10])
+    Image.fromarray(np.indices((360, 480))[0] < 240).save(tmp_path / "mask.png")
+    notes, options = [], replace(FAST, work=tmp_path / ".work")
+    built = build_map(tmp_path, tmp_path / "a.wsmap", options, note=notes.append)
+    assert built.units == "metres" and any("scan.xyz" in line for line in notes)
+    assert 200 < built.observations.pixels[:, 1].max() < 240
+    (tmp_path / "scan.xyz").unlink()
+    build_map(tmp_path, tmp_path / "a.wsmap", options, note=notes.append)
+    assert notes[-1].endswith(": geometry")
+
+
+def test_a_far_turned_map_survives_export_and_import(site, queries, tmp_path):
+    far = replace(site, world_from_map=FAR @ site.world_from_map)
+    assert export_splat(far, tmp_path / "far.ply").origin[1] == 5_249_000
+    built = build_map(tmp_path / "far.ply", tmp_path / "far.wsmap", FAST)
+    assert built.units == "metres" and len(built.keyframes) == len(site.keyframes)
+    assert np.median(errors(built, queries, FAR)) < 0.05
+    view = queries[0].camera, FAR.move_camera(queries[0].cam_from_world)
+    before, after = (Localizer(one).render(*view).astype(int) for one in (far, built))
+    assert np.abs(after - before).mean() < 0.3
+
+
+def test_a_splat_with_photos_gains_markers(frames, ply, queries, tmp_path):
+    for frame in frames:
+        shutil.copy(frame.path, tmp_path)
+    write_colmap_text(tmp_path, frames)
+    built = build_map(tmp_path, tmp_path / "a.wsmap", replace(FAST, splat=ply))
+    own = built.gaussians[built.gaussians.opacity_logits > -10]
+    assert len(own) == len(read_splat(ply).gaussians)
+    keyframe, markers = built.keyframes[0], own.marker_logits.sigmoid()[:, None]
+    drawn = render(own, keyframe.camera, keyframe.cam_from_map, markers).extra[0]
+    x, y = built.observations.pixels[built.observations.keyframes == 0].astype(int).T
+    assert drawn[y, x].mean() > 1.2 * drawn.mean()
+    assert np.median(errors(built, queries)) < 0.03
+
+
+def test_a_splat_alone_is_seen_from_the_front(ply, queries, tmp_path, monkeypatch):
+    for name, value in {"VIEWS": 8, "FIRST_CANDIDATES": 80, "OFFSPRING": 24}.items():
+        monkeypatch.setattr(viewpoints, name, value)
+    options = replace(FAST, camera=queries[0].camera)
+    built = build_map(shutil.copy(ply, tmp_path), tmp_path / "a.wsmap", options)
+    assert np.median(errors(built, queries)) < 0.1
+
+
+def test_a_splat_in_another_frame_is_refused(ply, frames, tmp_path):
+    nudge = Pose(np.eye(3), np.array([0.05, 0.05, 0.05]))
+    moved = [replace(frame, cam_from_world=frame.cam_from_world @ nudge) for frame in frames]
+    with pytest.raises(InputError, match="does not line up with the photos"):
+        check_photos(read_splat(ply), Photos(moved, 800_000))
+    views = json.loads(ply.with_suffix(".cameras.json").read_text())
+    turn = np.array([[1, 0, 0], [0, 0, 1], [0, -1, 0]])
+    turned = [{**v, **{k: (turn @ v[k]).tolist() for k in ("position", "rotation")}} for v in views]
+    (tmp_path / "cameras.json").write_text(json.dumps(turned))
+    with pytest.raises(InputError, match="does not line up with the cameras"):
+        read_capture(tmp_path, scratch=tmp_path, splat=ply)
+
+
+def test_export_never_writes_over_another_kind_of_file(site, map_path):
+    with pytest.raises(InputError, match=r"must end in \.ply"):
+        export_splat(site, map_path)
