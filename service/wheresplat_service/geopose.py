@@ -22,6 +22,7 @@ from wheresplat_service.registry import Registry
 from wheresplat_service.schemas import Quaternion
 
 CHANNELS = {"GRAY8": 1, "RGBA32": 4}
+MAX_VALUES = 100_000
 
 
 class _Message(BaseModel):
@@ -89,6 +90,13 @@ class GeoPoseResponse(Echo):
     accuracy: Accuracy
     geopose: GeoPose
     datum: str = Field(description="What `h` is measured from. Not part of the protocol.")
+
+
+def read_echo(body: bytes) -> dict[str, Any]:
+    # Parsing millions of tiny values would stall the event loop. Base64 has no commas.
+    if body.count(b",") > MAX_VALUES:
+        raise InputError(f"the request has more than {MAX_VALUES} values")
+    return Echo.model_validate_json(body).model_dump()
 
 
 def check_version(accept: str) -> None:

@@ -4,6 +4,7 @@ Only the worker thread calls what loads or changes a map, so a query never sees 
 `entries` is replaced rather than changed, so any thread may read it.
 """
 
+import gc
 import logging
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
@@ -59,11 +60,11 @@ class Registry:
             try:
                 site = Map.load(entry.file.path)
                 localizer = Localizer(site, device=self._settings.device)
-            except InputError as error:
-                log("map unreadable", logging.ERROR, map=name, cause=str(error))
+            except Exception:
+                log("map not loaded", logging.ERROR, map=name, trace=True)
                 self._forget(name)
-                self._seen.pop(name, None)
-                raise unavailable(f"the file of the map {name!r} cannot be read") from None
+                self._seen.pop(name, None)  # the next refresh gives it another chance
+                raise unavailable(f"the map {name!r} could not be loaded") from None
             if site.version != entry.description["version"]:
                 self._enter(site, entry.file)
             self._metrics.loads.inc()
@@ -73,7 +74,7 @@ class Registry:
     def is_stale(self) -> bool:
         return find_maps(self._settings.maps) != self._seen
 
-    def refresh(self) -> list[InputError]:
+    def refresh(self, starting: bool = False) -> list[InputError]:
         """Follow the files on disk. A bad one is reported, and displaces no loaded map."""
         files, errors = find_maps(self._settings.maps), []
         for name in self.entries.keys() - files.keys():
@@ -83,18 +84,18 @@ class Registry:
                 continue
             try:
                 site = Map.load(file.path)
-                if name in self._loaded:
+                if not starting:  # where trying every map would take too long
                     self._keep(self._proven(site))
                 self._enter(site, file)
             except InputError as error:
-                if file.path in self._settings.maps and not self._seen:
-                    raise  # at the start, and asked for by name
+                if starting and file.path in self._settings.maps:
+                    raise  # it was asked for by name
                 errors.append(error)
         self._seen = files
         return errors
 
     def warm_up(self) -> None:
-        if self.entries and not self.warm:
+        if self.entries:
             self.open(next(iter(self.entries))).warm_up()
             self.warm = True
 
@@ -147,3 +148,4 @@ class Registry:
         while total > self._settings.memory_mb * 10**6 and len(self._loaded) > 1:
             total -= self._loaded.pop(next(iter(self._loaded))).nbytes
         self._metrics.loaded_bytes.set(total)
+        gc.collect()  # a Localizer refers to itself through its caches, so nothing else frees it

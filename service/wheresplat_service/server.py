@@ -1,5 +1,6 @@
 """Running the service under uvicorn."""
 
+import gc
 import signal
 import socket
 
@@ -17,6 +18,7 @@ def run(settings: Settings) -> None:
     """Serve until SIGTERM or SIGINT, then finish the requests in progress."""
     with _bind(settings.host, settings.port) as listener:
         configure_logging()
+        gc.freeze()  # collections then skip the libraries' own objects, and stall nothing
         config = uvicorn.Config(
             create_app(settings),
             ws="none",

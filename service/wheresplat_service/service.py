@@ -27,7 +27,7 @@ class Service:
         self.registry = Registry(settings, self.metrics)
         choose_device(settings.device)
         check_sources(settings.maps)
-        errors = self.worker.thread.submit(self.registry.refresh).result()
+        errors = self.worker.thread.submit(self.registry.refresh, starting=True).result()
         if not self.registry.entries and settings.admin_key is None:
             folders = ", ".join(map(str, settings.maps))
             raise errors[0] if errors else InputError(f"there is no {SUFFIX} file in {folders}")
@@ -53,14 +53,14 @@ class Service:
         log("stopped")
 
     async def _keep_up(self) -> None:
-        """Warm up, then follow the files, so that a map built into a folder is served."""
+        """Follow the files, so that a map built into a folder is served, and warm up."""
         while True:
             try:
+                if await asyncio.to_thread(self.registry.is_stale):
+                    _report(await self.worker.run(self.registry.refresh))
                 if self.registry.entries and not self.registry.warm:
                     await self.worker.run(self.registry.warm_up)
                     log("ready")
-                if await asyncio.to_thread(self.registry.is_stale):
-                    _report(await self.worker.run(self.registry.refresh))
             except Exception:
                 log("maps not refreshed", logging.ERROR, trace=True)
             await asyncio.sleep(RESCAN_S)

@@ -8,7 +8,7 @@ import asyncio
 import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from starlette.requests import ClientDisconnect, Request
 
@@ -44,7 +44,8 @@ class Worker:
 
         self._depth += 1
         future = self.thread.submit(timed)
-        done, gone = asyncio.wrap_future(future), asyncio.create_task(_disconnection(request))
+        done = asyncio.wrap_future(future)
+        gone: asyncio.Future[Any] = asyncio.create_task(_disconnection(request))
         try:
             await asyncio.wait([done, gone], return_when=asyncio.FIRST_COMPLETED)
             if future.cancel():

@@ -87,6 +87,7 @@ def test_other_versions_and_other_bodies_are_refused(client, query):
     old = {"Accept": "application/vnd.oscp+json;version=1.0"}
     assert client.post("/geopose", json=request(query), headers=old).status_code == 400
     assert client.post("/geopose", content=b"\xff[").status_code == 400
+    assert "values" in client.post("/geopose", json={**ECHO, "sensors": [0] * 200_000}).text
 
 
 def test_a_map_that_is_not_georeferenced_gives_no_geopose(serve, map_path, query):

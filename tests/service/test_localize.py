@@ -66,7 +66,7 @@ def test_a_camera_may_come_as_a_file_or_not_at_all(client, query):
 @pytest.mark.parametrize("axes", Convention)
 def test_everything_is_in_the_clients_axes(client, room, query, axes):
     true = axes.to_client(query.cam_from_world)
-    pixels = np.array([[60.5, 70.5], [400.5, 120.5], [200.5, 330.5], [310.5, 40.5], [90.5, 250.5]])
+    pixels = np.mgrid[30:480:70, 20:360:60].reshape(2, -1).T + 0.5
     reply = client.localize(
         query,
         convention=axes.value,
@@ -95,7 +95,7 @@ def test_everything_is_in_the_clients_axes(client, room, query, axes):
     again, depths = projected([list(reply["points"][row].values()) for row in hit])
     np.testing.assert_allclose(again, pixels[hit], atol=0.01)
     true_depths = room.depth(query.camera, query.cam_from_world)[*pixels[hit].astype(int).T[::-1]]
-    assert len(hit) >= 3
+    assert len(hit) > len(pixels) / 2
     assert np.median(np.abs(depths / true_depths - 1)) < 0.05
 
 

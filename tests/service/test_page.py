@@ -1,12 +1,13 @@
 """The web page and the JavaScript example, in Chromium."""
 
+import base64
 import io
 import shutil
 from pathlib import Path
 
 import numpy as np
 import pytest
-from PIL import Image
+from PIL import Image, ImageChops
 from playwright.sync_api import expect, sync_playwright
 
 EXAMPLE = Path(__file__).parents[2] / "examples/localize.js"
@@ -40,11 +41,12 @@ def give(page, image, kind, **options):
     expect(page.locator("#verdict")).to_have_attribute("data-kind", kind)
 
 
-def likeness(page, split, photo):
+def difference(page, split, photo):
+    """In grey levels, between the photo and what the slider leaves showing."""
     page.fill("#slider", split)
-    shown = Image.open(io.BytesIO(page.locator("#view").screenshot()))
-    small = [np.ravel(image.convert("L").resize((64, 48))) for image in (shown, photo)]
-    return np.corrcoef(small)[0, 1]
+    shown = page.locator("#view").evaluate("view => view.toDataURL()").partition(",")[2]
+    shown = Image.open(io.BytesIO(base64.b64decode(shown))).resize(photo.size)
+    return np.mean(ImageChops.difference(shown.convert("L"), photo.convert("L")))
 
 
 def test_a_sideways_photo_is_shown_upright_beside_its_render(page, client, query):
@@ -58,7 +60,7 @@ def test_a_sideways_photo_is_shown_upright_beside_its_render(page, client, query
     expect(page.locator("#doubt")).to_contain_text("±")
     expect(page.locator("#timings")).to_contain_text("refine")
     page.uncheck("#matches")
-    assert likeness(page, "100", photo) > likeness(page, "0", photo) > 0.7
+    assert difference(page, "100", photo) < 3 < difference(page, "0", photo) < 25
 
     plan = client.get("/v1/maps/room/plan").json()
     spot = np.array(plan["pixels_from_world"]) @ [*query.cam_from_world.centre, 1] * 1200 / 900

@@ -1,5 +1,6 @@
 import shutil
 import threading
+import weakref
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
@@ -107,6 +108,24 @@ def test_the_folder_is_followed_and_a_broken_file_skipped(
     (folder / "other.wsmap").replace(folder / "room.wsmap")
     until(lambda: [m["version"] for m in client.maps().values()] == [Map.load(other).version])
     assert client.localize(query).json()["map"]["version"] == Map.load(other).version
+
+
+def test_a_map_that_cannot_run_is_dropped_and_the_rest_are_served(
+    serve, folder, site, query, until
+):
+    replace(site, weights={}).save(folder / "a.wsmap")
+    client = serve(folder)
+    until(lambda: client.get("/readyz").status_code == 200)
+    assert list(client.maps()) == ["room"]
+    assert client.localize(query, "/v1/localize").json()["map"]["name"] == "room"
+
+
+def test_a_replaced_map_is_freed(serve, folder, other, query):
+    client = serve(folder, admin_key="admin")
+    client.localize(query)
+    old = weakref.ref(client.service.registry.open("room").map)
+    client.put("/v1/maps/room", content=other.read_bytes(), headers=ADMIN)
+    assert old() is None
 
 
 def test_a_mistake_in_the_maps_stops_the_start(serve, folder, map_path, tmp_path):

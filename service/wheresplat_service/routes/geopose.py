@@ -1,10 +1,12 @@
 """The route that OSCP and OpenVPS clients call."""
 
+from codecs import BOM_UTF8
+
 from fastapi import APIRouter, Request
 
 from wheresplat_service import geopose
 from wheresplat_service.errors import EXPECTED, Reply, error_reply
-from wheresplat_service.geopose import Echo, GeoPoseRequest, GeoPoseResponse
+from wheresplat_service.geopose import GeoPoseRequest, GeoPoseResponse
 from wheresplat_service.openapi import json_body
 from wheresplat_service.routes.localize import ask
 from wheresplat_service.service import Service
@@ -16,8 +18,8 @@ router = APIRouter(tags=["localize"])
 @router.post("/geopose", response_model=GeoPoseResponse, openapi_extra=json_body(GeoPoseRequest))
 async def localize_on_earth(request: Request) -> Reply:
     """The OSCP GeoPose protocol, version 2, over the georeferenced maps. No pose is a 404."""
-    service, body = Service.of(request), await request.body()
-    echo = Echo.model_validate_json(body).model_dump()
+    service, body = Service.of(request), (await request.body()).removeprefix(BOM_UTF8)
+    echo = geopose.read_echo(body)
     try:
         geopose.check_version(request.headers.get("accept", ""))
         sent = GeoPoseRequest.model_validate_json(body)
