@@ -16,6 +16,8 @@ from wheresplat_mapping.frames.survey import Pick
 
 MAX_MISS = 0.006  # radians: how far a pick may be from its point, about 0.5% of a photo's width
 MIN_RAY_DEGREES = 2.0  # between a point's rays; with less, the map's surface gives its depth
+CROSS = 0.005 * np.array([[0, 0], [1, 0], [-1, 0], [0, 1], [0, -1]])  # radians round a pick
+MAX_DEPTH_STEP = 0.03  # of the depth, across that cross
 
 
 def keyframe_finder(site: Map) -> Callable[[str], Keyframe | None]:
@@ -32,10 +34,14 @@ def keyframe_finder(site: Map) -> Callable[[str], Keyframe | None]:
 
 
 def locate_picks(
-    site: Map, picks: Sequence[Pick], note: Callable[[str], None]
+    site: Map, picks: Sequence[Pick], note: Callable[[str], None], *, cautious: bool = False
 ) -> dict[str, Floats]:
-    """Each point in the world's frame. `note` hears of the picks and points that are left out."""
-    find, seen, points = keyframe_finder(site), defaultdict(dict[Keyframe, Floats]), {}
+    """Each point in the world's frame. `note` hears of the picks and points that are left out.
+
+    Be `cautious` where no residual would show a mistake: a lone pick on an edge is then left out.
+    """
+    find, points = keyframe_finder(site), {}
+    seen: dict[str, dict[Keyframe, Floats]] = defaultdict(dict)
     for pick in picks:
         if (keyframe := find(pick.photo)) is None:
             note(f"Left out the pick of {pick.point} in {pick.photo}: no such photo is in the map")
@@ -54,11 +60,15 @@ def locate_picks(
             continue
         keyframe, pixel = next(iter(pixels.items()))
         cam_from_world = site.world_from_map.move_camera(keyframe.cam_from_map)
-        point = localizer().lift(keyframe.source, cam_from_world, pixel)[0]
-        if np.isfinite(point).all():
-            points[name] = point
+        around = pixel + (CROSS * keyframe.source.focal if cautious else np.zeros((1, 2)))
+        lifted = localizer().lift(keyframe.source, cam_from_world, around)
+        depths = cam_from_world.apply(lifted)[:, 2]
+        # NaN where the map has no surface; a slope is no step.
+        steps = np.abs(depths[1::2] + depths[2::2] - 2 * depths[0]) / depths[0]
+        if np.isfinite(depths[0]) and (steps < MAX_DEPTH_STEP).all():
+            points[name] = lifted[0]
         else:
-            note(f"Left out {name}: the map has no surface there; pick it from another side too")
+            note(f"Left out {name}: its depth is unsure there; pick it from another side too")
     return points
 
 
@@ -92,7 +102,8 @@ def _triangulate(pixels: dict[Keyframe, Floats]) -> tuple[Floats, list[Keyframe]
     def meet(rows: Sequence[int]) -> Floats:
         pulls = across[list(rows)]
         target = (pulls @ origins[list(rows), :, None]).sum(0)[:, 0]
-        return np.linalg.lstsq(pulls.sum(0), target)[0]
+        point: Floats = np.linalg.lstsq(pulls.sum(0), target)[0]
+        return point
 
     def misses(rows: Sequence[int]) -> Floats:
         angles: Floats = np.linalg.norm(unit(meet(rows) - origins) - directions, axis=1)

@@ -10,10 +10,11 @@ from tempfile import TemporaryDirectory
 import numpy as np
 import pycolmap
 
+from wheresplat.geometry import Camera
 from wheresplat_mapping.recovery.pairs import Pair
 from wheresplat_mapping.recovery.shots import Shot
 
-__all__ = ["Geometries", "colmap_camera", "database", "pycolmap"]
+__all__ = ["Geometries", "camera_of", "colmap_camera", "database", "pycolmap"]
 
 Geometries = dict[Pair, pycolmap.TwoViewGeometry]
 
@@ -24,6 +25,11 @@ pycolmap.logging.minloglevel = int(pycolmap.logging.FATAL)
 def colmap_camera(shot: Shot) -> pycolmap.Camera:
     terms = asdict(shot.camera)
     return pycolmap.Camera(**terms, has_prior_focal_length=shot.focal_known)
+
+
+def camera_of(model: pycolmap.Reconstruction, index: int) -> Camera:
+    found = model.cameras[model.images[index].camera_id]
+    return Camera(found.model_name, found.width, found.height, tuple(found.params))
 
 
 @contextmanager

@@ -6,16 +6,18 @@ Ceres runs on one thread, because its sums on several are not repeatable.
 import itertools
 from collections import Counter
 from collections.abc import Sequence
+from enum import Enum, auto
 from pathlib import Path
 
 import numpy as np
 
 from wheresplat_mapping.progress import Progress
-from wheresplat_mapping.recovery.colmap import Geometries, database, pycolmap
+from wheresplat_mapping.recovery.colmap import Geometries, camera_of, database, pycolmap
 from wheresplat_mapping.recovery.graph import MIN_INLIERS, Graph
 
 MIN_SHOTS = 3
-POSE_ERROR_PX, POINT_ERROR_PX, RAY_ERROR_DEGREES = 4.0, 2.0, 0.5  # tight, for repeated windows
+POSE_ERROR_PX, POINT_ERROR_PX, RAY_ERROR_DEGREES = 8.0, 2.0, 0.5
+MIN_POINTS, MIN_INLIER_SHARE = 20, 0.15  # to place a shot; a corner of a building has few
 EPIPOLAR_PX = 1.5
 MIN_AGREEING = 0.2  # of a pair's matches; fewer fit the poses by chance
 LOSS_SCALE_PX = 0.4
@@ -23,8 +25,16 @@ MIN_SHOTS_FOR_CENTRE = 5  # of each camera, to estimate its principal point
 MAX_OFF_CENTRE = 0.02  # of the longer side; an estimate further off is not determined
 
 
+class Known(Enum):
+    """What of the cameras is held as it is."""
+
+    NOTHING = auto()
+    FOCAL = auto()
+    LENS = auto()
+
+
 def find_model(
-    graph: Graph, owners: Sequence[int], calibrated: bool, scratch: Path, progress: Progress
+    graph: Graph, owners: Sequence[int], known: Known, scratch: Path, progress: Progress
 ) -> pycolmap.Reconstruction:
     """The largest model, which is empty if there is none."""
     total, placed = len(graph.shots), itertools.count(2)
@@ -33,7 +43,7 @@ def find_model(
             path,
             path.parent,
             path.parent,
-            _options(calibrated),
+            _options(known),
             next_image_callback=lambda: progress("Placing photos", min(next(placed), total), total),
         )
     progress("Placing photos", total, total)
@@ -44,29 +54,31 @@ def refine(
     model: pycolmap.Reconstruction,
     graph: Graph,
     owners: Sequence[int],
-    calibrated: bool,
+    known: Known,
     scratch: Path,
 ) -> pycolmap.Reconstruction:
     """Triangulate anew from the matches that fit the poses. That drops pairs which agreed on a
     repeated pattern, and adds the points that only two shots see."""
-    free_centre = not calibrated and _may_free_centre(model, owners)
+    free_centre = known is Known.NOTHING and _may_free_centre(model, owners)
     if free_centre:
         trial = pycolmap.Reconstruction(model)
-        _adjust(trial, calibrated, free_centre)
+        _adjust(trial, known, free_centre)
         free_centre = all(_off_centre(c) < MAX_OFF_CENTRE for c in trial.cameras.values())
         model = trial if free_centre else model
-    options = _options(calibrated)
+    options = _options(known)
     options.triangulation.ignore_two_view_tracks = False
     options.ba_global_max_num_iterations = 1
     with database(graph.shots, owners, _agreeing(model, graph), scratch) as path:
         model = pycolmap.triangulate_points(model, path, path.parent, path.parent, options=options)
-    _adjust(model, calibrated, free_centre)
+    _adjust(model, known, free_centre)
     model.update_point_3d_errors()
     return model
 
 
-def _options(calibrated: bool) -> pycolmap.IncrementalPipelineOptions:
-    limits = {"max_extra_param": np.inf} if calibrated else {}  # the user's lens may be any
+def _options(known: Known) -> pycolmap.IncrementalPipelineOptions:
+    limits = (
+        {"max_extra_param": np.inf} if known is Known.LENS else {}
+    )  # the user's lens may be any
     return pycolmap.IncrementalPipelineOptions(
         num_threads=1,
         random_seed=0,
@@ -74,8 +86,8 @@ def _options(calibrated: bool) -> pycolmap.IncrementalPipelineOptions:
         min_model_size=MIN_SHOTS,
         init_num_trials=30,
         structure_less_registration_fallback=False,  # such a pose rests on no point
-        ba_refine_focal_length=not calibrated,
-        ba_refine_extra_params=not calibrated,
+        ba_refine_focal_length=known is Known.NOTHING,
+        ba_refine_extra_params=known is not Known.LENS,
         ba_local_max_refinements=1,
         ba_local_max_num_iterations=6,
         ba_local_function_tolerance=1e-3,
@@ -86,7 +98,8 @@ def _options(calibrated: bool) -> pycolmap.IncrementalPipelineOptions:
         ba_global_function_tolerance=1e-4,
         mapper={
             "abs_pose_max_error": POSE_ERROR_PX,
-            "filter_max_reproj_error": POINT_ERROR_PX,
+            "abs_pose_min_num_inliers": MIN_POINTS,
+            "abs_pose_min_inlier_ratio": MIN_INLIER_SHARE,
             "ba_local_num_images": 5,
         },
         triangulation={
@@ -102,10 +115,8 @@ def _options(calibrated: bool) -> pycolmap.IncrementalPipelineOptions:
 
 def _agreeing(model: pycolmap.Reconstruction, graph: Graph) -> Geometries:
     images = {index: model.images[index] for index in model.reg_image_ids()}
-    rays = {
-        index: np.insert(image.camera.cam_from_img(graph.shots[index].pixels), 2, 1, axis=1)
-        for index, image in images.items()
-    }
+    cameras = {index: camera_of(model, index) for index in images}
+    rays = {index: camera.unproject(graph.shots[index].pixels) for index, camera in cameras.items()}
     geometries = {}
     for (a, b), rows in graph.matches.items():
         if a in images and b in images:
@@ -113,7 +124,7 @@ def _agreeing(model: pycolmap.Reconstruction, graph: Graph) -> Geometries:
             essential = pycolmap.essential_matrix_from_pose(b_from_a)
             in_a, in_b = rays[a][rows[:, 0]], rays[b][rows[:, 1]]
             slopes = np.column_stack([in_a @ essential[:2].T, in_b @ essential[:, :2]])
-            misses = np.abs((in_b @ essential * in_a).sum(1)) * images[a].camera.mean_focal_length()
+            misses = np.abs((in_b @ essential * in_a).sum(1)) * cameras[a].focal.mean()
             fits = misses < EPIPOLAR_PX * np.linalg.norm(slopes, axis=1)  # Sampson's distance
             if fits.sum() >= max(MIN_INLIERS, MIN_AGREEING * len(rows)):
                 geometries[a, b] = pycolmap.TwoViewGeometry(
@@ -123,10 +134,10 @@ def _agreeing(model: pycolmap.Reconstruction, graph: Graph) -> Geometries:
     return geometries
 
 
-def _adjust(model: pycolmap.Reconstruction, calibrated: bool, free_centre: bool) -> None:
+def _adjust(model: pycolmap.Reconstruction, known: Known, free_centre: bool) -> None:
     options = pycolmap.BundleAdjustmentOptions(
-        refine_focal_length=not calibrated,
-        refine_extra_params=not calibrated,
+        refine_focal_length=known is Known.NOTHING,
+        refine_extra_params=known is not Known.LENS,
         refine_principal_point=free_centre,
         print_summary=False,
         ceres={"loss_function_type": "CAUCHY", "loss_function_scale": LOSS_SCALE_PX},

@@ -6,14 +6,28 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from wheresplat.arrays import Ints
+from wheresplat.arrays import Ints, Mask
 
 MAX_RATIO = 0.8  # of the distances to the nearest and second nearest descriptors
+DESCRIPTOR_LENGTH = 300  # once rounded to int8; RootSIFT's terms seldom pass 0.4 of it
+TWIN_DISTANCE = 0.25  # of that length
 BLOCK = 256  # rows; their products stay in the processor's cache
 
 # With VNNI, products of int8 are several times faster than those of float32, and without it far
 # slower. Both are exact, so the matches are the same.
-_INT8 = bool(getattr(torch.cpu, "get_capabilities", dict)().get("avx512_vnni"))
+_INT8 = hasattr(torch.cpu, "get_capabilities") and torch.cpu.get_capabilities().get("avx512_vnni")
+
+
+def distinct(descriptors: NDArray[np.int8]) -> Mask:
+    """Which have no twin in their own photo. On a row of identical windows the ratio test picks
+    the one seen at the same angle, and enough such matches agree to bend a model."""
+    nearest = []
+    for block, products in enumerate(_products(descriptors, descriptors)):
+        np.fill_diagonal(products[:, block * BLOCK :], 0)
+        nearest += products.argmax(1).tolist()
+    gaps = np.linalg.norm(descriptors.astype(np.float32) - descriptors[nearest], axis=1)
+    alone: Mask = gaps > TWIN_DISTANCE * DESCRIPTOR_LENGTH
+    return alone
 
 
 def match(a: NDArray[np.int8], b: NDArray[np.int8]) -> Ints:
@@ -30,7 +44,8 @@ def match(a: NDArray[np.int8], b: NDArray[np.int8]) -> Ints:
     )
     in_a = np.flatnonzero(first < MAX_RATIO * second)
     back = [row for products in _products(b[in_b[in_a]], a) for row in products.argmax(1).tolist()]
-    return np.column_stack([in_a, in_b[in_a]])[in_a == back]
+    mutual: Ints = np.column_stack([in_a, in_b[in_a]])[in_a == back]
+    return mutual
 
 
 def _products(a: NDArray[np.int8], b: NDArray[np.int8]) -> Iterator[Ints]:

@@ -17,13 +17,13 @@ from wheresplat.geometry import Camera
 from wheresplat.photos import read_photo
 from wheresplat.picture import resize
 from wheresplat_mapping.frames.exif import Fix, read_fix, read_maker
+from wheresplat_mapping.recovery.matching import DESCRIPTOR_LENGTH, distinct
 
 PHOTO_AREA, VIDEO_AREA = 1_500_000, 400_000  # pixels, at most; video has less detail for its size
-PHOTO_KEYPOINTS, VIDEO_KEYPOINTS = 4096, 2048
+PHOTO_KEYPOINTS, VIDEO_KEYPOINTS = 5000, 2500
 FEW_SHOTS = 12  # so few get twice the keypoints: they can afford it, and have little else to go on
 MIN_KEYPOINTS = 30
 USUAL_FOCAL = 1.0  # in units of the longer side; the first guess where EXIF has none
-DESCRIPTOR_LENGTH = 300  # once rounded to int8; RootSIFT's terms seldom pass 0.4 of it
 MAX_PLAIN_SIZES = 3  # photos without EXIF in more sizes than this were gathered, not shot together
 
 
@@ -68,7 +68,9 @@ def read_shot(source: Source, given: Camera | None, shot_count: int) -> Shot:
     scale = min(1.0, math.sqrt(area / math.prod(size)))
     working = max(1, round(size[0] * scale)), max(1, round(size[1] * scale))
     found = Sift(torch.device("cpu"))(resize(photo.pixels, working), count)
-    if len(found.pixels) < MIN_KEYPOINTS:
+    levels = (found.descriptors * DESCRIPTOR_LENGTH).round().clamp(max=127).numpy().astype(np.int8)
+    kept = distinct(levels)
+    if kept.sum() < MIN_KEYPOINTS:
         raise InputError("it shows almost no detail")
     # Rounding stretches the copy a little; the keypoints get one scale for both axes.
     stretch = photo.reduction * np.divide(photo.pixels.shape[::-1], working)
@@ -79,8 +81,8 @@ def read_shot(source: Source, given: Camera | None, shot_count: int) -> Shot:
         bool(given or photo.focal_hint),
         read_maker(source.path),
         read_fix(source.path),
-        found.pixels * stretch * max(working) / max(size),
-        (found.descriptors * DESCRIPTOR_LENGTH).round().clamp(max=127).numpy().astype(np.int8),
+        found.pixels[kept] * stretch * max(working) / max(size),
+        levels[kept],
     )
 
 

@@ -51,7 +51,10 @@ def write_frames(video: Path, folder: Path, progress: Progress) -> tuple[list[Pa
     reader = cv2.VideoCapture()
     try:
         with video.open("rb") as file:  # not by name, which FFmpeg could take for a pattern
-            if not reader.open(file, cv2.CAP_FFMPEG, []):  # type: ignore[call-overload]
+            level = cv2.utils.logging.setLogLevel(cv2.utils.logging.LOG_LEVEL_SILENT)
+            reader.open(file, cv2.CAP_FFMPEG, [])  # type: ignore[call-overload]
+            cv2.utils.logging.setLogLevel(level)
+            if not reader.isOpened():
                 raise UnusableVideo("the video cannot be decoded, or is cut short")
             reader.set(cv2.CAP_PROP_ORIENTATION_AUTO, 1)
             promised, paths = int(reader.get(cv2.CAP_PROP_FRAME_COUNT)), []
@@ -74,7 +77,7 @@ def write_frames(video: Path, folder: Path, progress: Progress) -> tuple[list[Pa
 def _stills(reader: cv2.VideoCapture) -> Iterator[_Still]:
     number = 0
     while (bgr := reader.read()[1]) is not None and min(bgr.shape[:2]) >= MIN_SIDE:
-        grey = np.asarray(cv2.cvtColor(bgr, cv2.COLOR_BGR2GRAY))
+        grey = np.asarray(cv2.cvtColor(bgr, cv2.COLOR_BGR2GRAY), np.uint8)
         factor = 2 ** max(0, int(math.log(grey.size / WATCHED_AREA, 4)))
         yield _Still(number, np.asarray(bgr), reduce(grey, factor))
         number += 1
@@ -105,7 +108,8 @@ def _with_motion(stills: Iterator[_Still]) -> Iterator[tuple[_Still, float]]:
             moved, followed, _ = cv2.calcOpticalFlowPyrLK(
                 previous, still.grey, now, now.copy(), winSize=(15, 15)
             )
-            starts, now = starts[followed[:, 0] > 0], np.asarray(moved)[followed[:, 0] > 0]
+            kept = followed[:, 0] > 0
+            starts, now = starts[kept], np.asarray(moved, np.float32)[kept]
             if len(now) >= MIN_FOLLOWED * found:
                 # Displacement, not distance travelled: a shaking hand in a pause gets nowhere.
                 shift = np.quantile(np.linalg.norm(now - starts, axis=2), 0.75)
