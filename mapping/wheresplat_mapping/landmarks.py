@@ -1,7 +1,5 @@
 """Choosing the tracks that become key Gaussians and landmarks, and describing them."""
 
-import os
-
 import numpy as np
 
 from wheresplat.arrays import Floats, Ints
@@ -13,9 +11,7 @@ from wheresplat_mapping.geometry import Geometry
 from wheresplat_mapping.tracking import Tracks
 
 SPREAD_CELL = 48  # px
-SAME_LOOK = float(
-    os.environ.get("LOOK", 0.8)
-)  # cosine: an observation further than this from the mean earns another descriptor
+SAME_LOOK = 0.8  # cosine: an observation further than this from the mean earns another descriptor
 
 
 def best_tracks(tracks: Tracks, count: int, markers: Floats | float = 1.0) -> Ints:

@@ -15,7 +15,7 @@ def parse_camera_info(text: str) -> str:
         raise InputError(f"a camera_info is at most {MAX_LENGTH} characters; give one message")
     try:
         # As text throughout: YAML 1.1 does not take 1e-05 for a number.
-        document = next(yaml.load_all(text.expandtabs(), yaml.BaseLoader))
+        document = next(yaml.load_all(text.removeprefix("%YAML:1.0").expandtabs(), yaml.BaseLoader))
         info = {key.lower(): value for key, value in document.items()}
     except (yaml.YAMLError, AttributeError, RecursionError, StopIteration) as error:
         raise InputError(
@@ -31,6 +31,9 @@ def parse_camera_info(text: str) -> str:
     )
     if len(matrix) != 9 or matrix[1] != 0 or matrix[6:] != [0, 0, 1]:
         raise InputError("the camera_info's matrix is not [fx, 0, cx, 0, fy, cy, 0, 0, 1]")
+    region = info.get("roi")
+    if isinstance(region, dict) and region.get("width", "0") not in ("0", f"{width:.0f}"):
+        raise InputError("the camera_info has a region of interest; calibrate the cropped picture")
     # ROS puts the first pixel's centre at (0, 0).
     linear = matrix[0], matrix[4], matrix[2] + 0.5, matrix[5] + 0.5
     model, count = _model(str(info.get("distortion_model", ""))[:40].lower(), terms)

@@ -33,7 +33,7 @@ def decide(site: Map, findings: Findings, prior: Prior | None = None) -> Result:
     if len(close) > 1:
         message = "The photo fits several places. Send a position prior, or another view."
         return NotLocalized(Reason.AMBIGUOUS, message, tuple(close))
-    if not best.focal_fits:
+    if findings.miscalibrated:
         message = "The camera's focal length does not fit the photo. Check the calibration."
         return NotLocalized(Reason.WEAK_GEOMETRY, message)
     if not best.well_determined:

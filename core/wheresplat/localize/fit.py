@@ -13,7 +13,8 @@ from wheresplat.geometry import Camera, Pose
 CAUCHY_DEVIATIONS = 2.0
 MEDIAN_SQUARED_DEVIATION = 1.386  # of a two-dimensional normal distribution
 NOISE_PX = (0.02, 3.0)  # bounds on the noise that a source's measurements share
-# What is known of a camera before it is measured, as deviations: its log focal length, its principal
+NOISE_RATIO, NOISE_MARGIN_PX = 3.0, 0.15
+# What is known of a camera beforehand, as deviations: its log focal length, its principal
 # point from the picture's centre in focal lengths, and its radial distortion.
 CAMERA_PRIOR = (1.0, 0.01, 0.01, 0.05)
 # The unknowns: a shift and a turn in the camera's frame, then the camera's four.
@@ -63,8 +64,15 @@ class Measurements:
     weights: Tensor  # (N,); 0 for one that failed
 
     @staticmethod
-    def of_keypoints(points: Floats, pixels: Floats, device: torch.device) -> "Measurements":
-        arrays = points, pixels, np.zeros((len(points), 2, 2)), np.ones(len(points))
+    def of_keypoints(
+        points: Floats, pixels: Floats, noise_px: float, device: torch.device
+    ) -> "Measurements":
+        arrays = (
+            points,
+            pixels,
+            np.tile(noise_px**2 * np.eye(2), (len(points), 1, 1)),
+            np.ones(len(points)),
+        )
         return Measurements(*(torch.from_numpy(a).float().to(device) for a in arrays))
 
     def found(self) -> Floats:
@@ -82,6 +90,10 @@ class Fit:
     jacobians: Floats  # (N, 2, 10), whitened and weighted
     residuals: Floats  # (N, 2), likewise
     prior: Floats  # (10, 10) information
+
+    def as_sharp_as(self, map_noise_px: float) -> bool:
+        """Whether the first source fits about as well as the map fits itself."""
+        return bool(self.noise_px[0] < NOISE_RATIO * map_noise_px + NOISE_MARGIN_PX)
 
 
 def fit_pose(
@@ -179,6 +191,7 @@ def _linearize(pose: Tensor, lens: Tensor, points: Tensor, pixels: Tensor) -> tu
 
 
 @cache
+@torch.inference_mode(False)  # the cached tensor must also serve autograd
 def _jacobian_terms(device: torch.device) -> Tensor:
     """(2, 10, 11): each derivative of x and y as a sum of `_linearize`'s terms."""
     one, x, y, xx, yy, xy, bend_x, bend_y, inverse, x_inverse, y_inverse = np.eye(11)

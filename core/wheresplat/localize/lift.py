@@ -14,7 +14,7 @@ MARGIN = 8  # px
 
 
 def lift_pixels(gaussians: Gaussians, cam_from_map: Pose, rays: Floats, focal: float) -> Floats:
-    """Where (N, 3) rays with z = 1 meet the surface, rendered at the focal length it was trained at."""
+    """Where (N, 3) rays with z = 1 meet the surface, rendered at the keyframes' focal length."""
     depths, usable = np.zeros(len(rays)), (np.abs(rays[:, :2]) < MAX_SLOPE).all(1)
     if usable.any():
         # The render covers only the rays, whatever the size of the photo that they came from.

@@ -1,6 +1,5 @@
 """Keypoints of the query, each with the landmarks that it looks like."""
 
-import os
 from dataclasses import dataclass
 
 import numpy as np
@@ -12,7 +11,7 @@ from wheresplat.maps import Map
 from wheresplat.maps.index import DescriptorIndex
 from wheresplat.picture import Picture, lookup
 
-PIXELS_PER_KEYPOINT = int(os.environ.get("PPK", 300))
+PIXELS_PER_KEYPOINT = 300
 MIN_KEYPOINTS = 700
 NEIGHBOURS = 3  # beyond the first, they reveal a second place that looks the same
 

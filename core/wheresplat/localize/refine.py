@@ -23,6 +23,7 @@ RENDER_PATCHES = 400
 MIN_PATCHES = 12
 RENDER_WEIGHT = 0.5  # a render's errors are more alike than those of separate photos
 HOLD_OUT_EVERY = 8
+SIDING_STEPS = 25
 OFFSET_REACH = 0.07  # of the focal length: how far a landmark's offset speaks for the surface
 
 SCOUTS = 200  # patches aligned on the reduced photo, where they reach further
@@ -114,7 +115,13 @@ class Refiner:
             replace(real, weights=real.weights * real.weights.new_tensor(~held_out)),
             replace(rendered, weights=rendered.weights * RENDER_WEIGHT),
         ]
-        if (fit := fit_pose(estimate, sources, free_camera=target.free_camera)) is None:
+        fit = fit_pose(estimate, sources, free_camera=target.free_camera)
+        if fit and not fit.as_sharp_as(self.finder.noise_px):
+            # Something may have moved, and left the pose half way between it and the rest.
+            fit = fit_pose(
+                fit.estimate, sources, free_camera=target.free_camera, steps=SIDING_STEPS
+            )
+        if fit is None:
             return None
         corners = cornerness(patches.templates).cpu().numpy()
         return Refinement(fit, patches.points, real.found(), corners, held_out)

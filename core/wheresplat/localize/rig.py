@@ -37,8 +37,8 @@ def solve_rig(
     site, scale = searcher.map, searcher.map.world_from_map.scale
     requests = [Request.read(s.image, s.camera, None, None, searcher.scale.area) for s in shots]
     found = [searcher.find(request, watch) for request in requests]
-    if mirrored := next((findings for findings in found if findings.mirrored), None):
-        return decide(site, mirrored)
+    if faulty := next((f for f in found if f.mirrored or f.miscalibrated), None):
+        return decide(site, faulty)
     offsets = [shot.cam_from_rig @ shots[0].cam_from_rig.inverse() for shot in shots]
     offsets = [Pose(offset.rotation, offset.translation / scale) for offset in offsets]
 
@@ -111,5 +111,4 @@ def _fuse(place: dict[int, Candidate], offsets: list[Pose], camera: Camera) -> C
         inliers=sum(candidate.inliers for candidate in place.values()),
         confirmed=base.confirmed & (lead == 0),
         support=sum(candidate.support for candidate in place.values()),
-        focal_fits=all(candidate.focal_fits for candidate in place.values()),
     )

@@ -1,4 +1,4 @@
-"""Finding every pose that a photo bears out. An easy photo takes one attempt; a hard one is turned."""
+"""Finding every pose that a photo bears out. An easy photo takes one attempt, a hard one more."""
 
 import copy
 from collections.abc import Iterable
@@ -13,7 +13,13 @@ from wheresplat.localize.match import Matches, detect, match
 from wheresplat.localize.quality import is_blank
 from wheresplat.localize.query import Query, Request, Scale, make_query
 from wheresplat.localize.refine import Refiner
-from wheresplat.localize.solve import RIVAL_SHARE, Hypothesis, hypotheses
+from wheresplat.localize.solve import (
+    OTHER_FOCAL,
+    RIVAL_SHARE,
+    Hypothesis,
+    hypotheses,
+    suggests_other_focal,
+)
 from wheresplat.localize.stopwatch import Stopwatch
 from wheresplat.localize.verify import Candidate, same_focal, verify
 from wheresplat.maps import Map
@@ -22,6 +28,7 @@ from wheresplat.picture import lookup
 
 TURNS = (0, 45, 315, 90, 270, 180, 135, 225)  # degrees from upright; XFeat bears about 25
 MIRROR_RATIO = 1.1  # a mirror image that agrees this much better shows the photo to be mirrored
+RECALIBRATION_RATIO = 1.35  # in support or in misses: an estimated camera overrules the given one
 RECALIBRATION_INLIERS = 30  # so many that lead to no pose cast doubt on the given camera
 
 
@@ -31,6 +38,8 @@ class Findings:
     candidates: list[Candidate] = field(default_factory=list)  # distinct places, the best first
     turn: float = 0.0  # that found the best candidate or, failing one, the most inliers
     most_inliers: int = 0
+    other_focal: bool = False  # whether those inliers suggest another focal length
+    miscalibrated: bool = False  # the given camera does not fit, and no other was found
     mirrored: bool = False
 
     @property
@@ -75,8 +84,10 @@ class Searcher:
         if _doubts_camera(findings):
             unknown = self.query(replace(request, camera=None))
             refound = self._search(unknown, [findings.turn], watch)
-            if refound.candidates and _other_focal(refound, findings.query):
+            if refound.candidates and _fits_better(refound, findings):
                 findings = refound
+            elif findings.candidates and not refound.candidates:
+                findings.miscalibrated = not findings.candidates[0].focal_fits
         if findings.candidates and not findings.candidates[0].clear:
             findings.mirrored = self._is_mirrored(findings, watch)
         return findings
@@ -97,10 +108,13 @@ class Searcher:
         found = list(
             hypotheses(matches, query.picture.camera, query.calibrated, floor, self._device)
         )
+        if found and len(found[0].landmarks) > findings.most_inliers:
+            findings.turn = findings.turn if findings.candidates else turn
+            findings.most_inliers = len(found[0].landmarks)
+            if query.calibrated:
+                findings.other_focal = suggests_other_focal(found[0], matches, self._device)
         watch.lap("solve")
         for hypothesis in found:
-            if len(hypothesis.landmarks) > findings.most_inliers and not findings.candidates:
-                findings.turn, findings.most_inliers = turn, len(hypothesis.landmarks)
             known = any(c.good and c.same_place(hypothesis.estimate) for c in findings.candidates)
             if not known and (candidate := self._examine(query, hypothesis, matches)):
                 findings.add(candidate, turn)
@@ -129,7 +143,7 @@ class Searcher:
         return findings
 
     def _is_mirrored(self, findings: Findings, watch: Stopwatch) -> bool:
-        """Descriptors barely notice a mirror, and buildings are symmetric, so try the mirror image."""
+        """Descriptors barely notice a mirror and buildings are symmetric: try the mirror image."""
         best, same = findings.candidates[0], -findings.turn
         turns = [same] if best.good else dict.fromkeys(t % 360 for t in (0, same, same + 180))
         rivals = self._search(findings.query.mirrored(), turns, watch, best.inliers / 2).candidates
@@ -141,10 +155,18 @@ def _doubts_camera(findings: Findings) -> bool:
         return False
     if not findings.candidates:
         return findings.most_inliers >= RECALIBRATION_INLIERS
-    return not (findings.good and findings.candidates[0].focal_fits)
+    return findings.other_focal or not (findings.good and findings.candidates[0].focal_fits)
 
 
-def _other_focal(refound: Findings, given: Query) -> bool:
+def _fits_better(refound: Findings, given: Findings) -> bool:
+    """Four more unknowns always fit a little better, so the given camera yields only to much."""
     best = refound.candidates[0]
-    ratio = refound.query.sent_camera(best.estimate.camera).focal.mean() / given.camera.focal.mean()
-    return not same_focal(np.log(ratio), best.focal_deviation)
+    focal = refound.query.sent_camera(best.estimate.camera).focal.mean()
+    change = np.log(focal / given.query.camera.focal.mean())
+    if abs(change) < OTHER_FOCAL and same_focal(change, best.focal_deviation):
+        return False
+    return all(
+        best.support > RECALIBRATION_RATIO * other.support
+        or RECALIBRATION_RATIO * best.miss_px < other.miss_px
+        for other in given.candidates[:1]
+    )

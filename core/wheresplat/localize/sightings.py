@@ -115,8 +115,8 @@ class SightingFinder:
         return landmarks[np.argsort(turns + scattered)]
 
     def _compare(self, estimate: Estimate, landmarks: Ints) -> tuple[Ints, Ints, Floats]:
-        """For each observation of the landmarks: its landmark's place among them, its row, and how
-        unlike the query's view its view is."""
+        """For each observation of the landmarks: its landmark's place among them, its row, and
+        how unlike the query's view its view is."""
         lengths, views, pose = self.track_lengths[landmarks], self.viewpoints, estimate.cam_from_map
         owners = np.repeat(np.arange(len(landmarks)), lengths)
         rows = np.repeat(self._starts[landmarks] - lengths.cumsum() + lengths, lengths)

@@ -1,6 +1,5 @@
 """First poses from the matches, by PnP-RANSAC."""
 
-import os
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -16,12 +15,14 @@ from wheresplat.localize.match import Matches
 INLIER_PX = 4.0
 MIN_INLIERS = 15  # random matches give nearly this many
 SAMPLED_MATCHES = 600
-MAX_ITERATIONS = int(os.environ.get("RIT", 2000))
+MAX_ITERATIONS = 2000
 RIVAL_ITERATIONS = 300
 MAX_HYPOTHESES = 4
 RIVAL_SHARE = 0.3  # of the best hypothesis's inliers
 FOCAL_FACTORS = (1.0, 0.7, 1.4, 0.5, 2.0, 3.0)  # of the guess, tried when the camera is unknown
 FOCAL_SEARCH_PX = 8.0
+OTHER_FOCAL_REACH = 0.05  # focal lengths
+OTHER_FOCAL = 0.04  # a log ratio
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,6 +62,22 @@ def inliers(estimate: Estimate, matches: Matches, among: Mask | bool = True) -> 
     return np.unique(matches.landmarks[rows, fits[rows].argmax(1)])
 
 
+def suggests_other_focal(hypothesis: Hypothesis, matches: Matches, device: torch.device) -> bool:
+    """With a wrong focal length one wall still fits well, but the rest of the matches lie near."""
+    camera, rows = hypothesis.estimate.camera, slice(SAMPLED_MATCHES // 2)
+    # A free camera is expected to be centred, so the pixels are moved to make it so.
+    centred = Camera.pinhole(
+        camera.width, camera.height, *camera.focal, camera.width / 2, camera.height / 2
+    )
+    pixels = matches.pixels[rows] + centred.principal_point - camera.principal_point
+    start, reach = (
+        Estimate(hypothesis.estimate.cam_from_map, centred),
+        OTHER_FOCAL_REACH * camera.focal[0],
+    )
+    freed = _fit_camera(start, pixels, matches.points[rows, 0], reach, device)
+    return freed is not None and abs(np.log(freed.camera.focal[0] / camera.focal[0])) > OTHER_FOCAL
+
+
 def _ransac(
     pixels: Floats, points: Floats, camera: Camera, threshold: float, iterations: int
 ) -> Estimate | None:
@@ -96,14 +113,17 @@ def _search_focal(
             and (count := (estimate.errors(points, pixels) < FOCAL_SEARCH_PX).sum()) > support
         ):
             best, support = estimate, count
-    if best is None:
-        return None
     for threshold in (2 * FOCAL_SEARCH_PX, FOCAL_SEARCH_PX, INLIER_PX):
-        near = best.errors(points, pixels) < threshold
-        if near.sum() < MIN_INLIERS:
-            return None
-        keypoints = Measurements.of_keypoints(points[near], pixels[near], device)
-        if (fit := fit_pose(best, [keypoints], free_camera=True)) is None:
-            return None
-        best = fit.estimate
+        best = best and _fit_camera(best, pixels, points, threshold, device)
     return best
+
+
+def _fit_camera(
+    start: Estimate, pixels: Floats, points: Floats, threshold: float, device: torch.device
+) -> Estimate | None:
+    near = start.errors(points, pixels) < threshold
+    if near.sum() < MIN_INLIERS:
+        return None
+    keypoints = Measurements.of_keypoints(points[near], pixels[near], threshold / 4, device)
+    fit = fit_pose(start, [keypoints], free_camera=True, steps=3)
+    return fit and fit.estimate

@@ -24,7 +24,8 @@ def pose_covariance(fit: Fit, map_noise_px: float, reported: Pose) -> Floats:
     """
     fitted = fit.estimate.cam_from_map
     way = difference(reported, fitted)
-    in_camera = _analyse(fit, map_noise_px, POSE.stop)[1][POSE, POSE]
+    shared_px = np.hypot(MAP_NOISE_SHARE * map_noise_px, max(0, fit.noise_px[0] - ALIGNMENT_PX))
+    in_camera = _analyse(fit, shared_px, POSE.stop)[1][POSE, POSE]
     to_map = np.kron(np.eye(2), fitted.rotation.T)
     covariance: Floats = to_map @ in_camera @ to_map.T + np.outer(way, way)
     return covariance
@@ -32,7 +33,8 @@ def pose_covariance(fit: Fit, map_noise_px: float, reported: Pose) -> Floats:
 
 def focal_error(fit: Fit, map_noise_px: float) -> tuple[float, float]:
     """By what log factor the measurements would change the focal length, and its deviation."""
-    change, covariance = _analyse(fit, map_noise_px, FOCAL + 1)
+    # The fit's own misses do not count here: a wrong focal length would excuse itself with them.
+    change, covariance = _analyse(fit, 2 * MAP_NOISE_SHARE * map_noise_px, FOCAL + 1)
     return 0.0 if fit.free_camera else float(change[FOCAL]), float(
         np.sqrt(covariance[FOCAL, FOCAL])
     )
@@ -44,7 +46,7 @@ def difference(a: Pose, b: Pose) -> Floats:
     return np.concatenate([a.centre - b.centre, turn])
 
 
-def _analyse(fit: Fit, map_noise_px: float, unknowns: int) -> tuple[Floats, Floats]:
+def _analyse(fit: Fit, shared_px: float, unknowns: int) -> tuple[Floats, Floats]:
     """The next step in the first `unknowns` (all, if the camera is free), and their covariance."""
     unknowns = len(fit.prior) if fit.free_camera else unknowns
     jacobians, prior = fit.jacobians[..., :unknowns], fit.prior[:unknowns, :unknowns]
@@ -55,7 +57,6 @@ def _analyse(fit: Fit, map_noise_px: float, unknowns: int) -> tuple[Floats, Floa
     pulls = np.einsum("nij,ni->nj", jacobians, fit.residuals)
     sways = (regions == np.arange(REGIONS**2)[:, None]) @ pulls @ inverse
 
-    shared_px = np.hypot(MAP_NOISE_SHARE * map_noise_px, max(0, fit.noise_px[0] - ALIGNMENT_PX))
     # The information in a shift of the whole picture by one pixel.
     per_pixel = np.square(fit.jacobians[..., CENTRE]).sum() / 2 / fit.estimate.camera.focal.prod()
     # Such errors pull with all of that weight, so the camera's prior is weighed against them.

@@ -18,7 +18,6 @@ REGIONS = 8  # a side
 MIN_AGREEMENT, GOOD_AGREEMENT, CLEAR_AGREEMENT = 0.15, 0.3, 0.45
 MIN_CORNERS = 20
 MIN_REGIONS = 5
-NOISE_RATIO, NOISE_MARGIN_PX = 3.0, 0.15  # misses beyond this, against the map's own, are suspect
 MAX_POSITION_DEVIATION = 0.025  # of the distance to what is seen
 MAX_ROTATION_DEVIATION = np.radians(1.2)
 FOCAL_TOLERANCE, FOCAL_DEVIATIONS = 0.01, 4.0  # a given focal length off by more than both is wrong
@@ -35,6 +34,7 @@ class Candidate:
     confirmed: Mask  # which of them were found where they should be
     agreement: float
     support: float  # the share of the picture that agrees: what rivals are compared by
+    miss_px: float  # the median, of the patches that were found
     as_sharp_as_map: bool
     focal_fits: bool
     focal_deviation: float  # of its logarithm, were it or is it estimated
@@ -79,9 +79,8 @@ def verify(
     improved = _held_out_cost(fit.estimate, refinement) < _held_out_cost(first, refinement)
     estimate = fit.estimate if improved else first
     corners = refinement.cornerness
-    in_place = estimate.errors(points, refinement.found) < max(
-        CONFIRMED_PX, CONFIRMED_NOISE * map_noise_px
-    )
+    misses = estimate.errors(points, refinement.found)
+    in_place = misses < max(CONFIRMED_PX, CONFIRMED_NOISE * map_noise_px)
     confirmed = corners * in_place
     regions = estimate.regions(estimate.project(points), REGIONS)
     agreeing, expected = np.bincount(regions, confirmed), np.bincount(regions, corners)
@@ -104,7 +103,8 @@ def verify(
         in_place,
         agreement,
         support=float((agreeing / (expected + 1)).sum() / REGIONS**2),
-        as_sharp_as_map=fit.noise_px[0] < NOISE_RATIO * map_noise_px + NOISE_MARGIN_PX,
+        miss_px=float(np.nanmedian(misses)),
+        as_sharp_as_map=fit.as_sharp_as(map_noise_px),
         focal_fits=same_focal(change, deviation),
         focal_deviation=deviation,
     )

@@ -107,8 +107,14 @@ def _check(container: Container) -> None:
     for name, size in REFERENCES.items():
         if arrays[name].min() < 0 or arrays[name].max() >= sizes[size]:
             raise ValueError(f"{name} refers to a row that does not exist")
-    if sizes["H"] not in (1, 4, 9, 16) or arrays["keyframes.jpeg_sizes"].sum() != sizes["B"]:
+    jpeg_sizes, order = arrays["keyframes.jpeg_sizes"], np.diff(arrays["observations.landmarks"])
+    if sizes["H"] not in (1, 4, 9, 16) or jpeg_sizes.sum() != sizes["B"] or (order < 0).any():
         raise ValueError("its sections disagree")
+    if header["units"] not in ("metres", "arbitrary"):
+        raise ValueError("its units are neither metres nor arbitrary")
+    frame = Similarity.from_dict(header["world_from_map"])
+    if not (0 < frame.scale < np.inf and np.isfinite(frame.rigid.matrix).all()):
+        raise ValueError("its frame is not a similarity")
 
 
 def _assemble(container: Container, name: str, version: str) -> Map:

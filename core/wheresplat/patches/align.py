@@ -4,7 +4,6 @@ An image patch is fitted as a linear mix of its template and the template's deri
 gradients' share is the shift, and the Laplacian's share absorbs a difference in blur.
 """
 
-import os
 from dataclasses import dataclass, replace
 from functools import cache
 
@@ -13,15 +12,11 @@ from torch import Tensor
 
 from wheresplat.patches.sampling import Placement, sample
 
-SIZE = int(os.environ.get("PSIZE", 9))  # samples a side
-WINDOW = float(
-    os.environ.get("PWIN", 3.0)
-)  # samples: the deviation of the Gaussian that weights them
+SIZE = 9  # samples a side
+WINDOW = 3.0  # samples: the deviation of the Gaussian that weights them
 MAX_STEP = 1.5  # samples
 NOISE_FLOOR = 0.25  # grey levels squared: no fit is trusted more than rounding allows
-INDEPENDENT_SAMPLES = float(
-    os.environ.get("NEFF", 10)
-)  # neighbouring residuals are correlated, so a patch holds few
+INDEPENDENT_SAMPLES = 10  # neighbouring residuals are correlated, so a patch holds few
 SHAPE_PRIOR = 0.02  # of the template's energy, holding back the change of shape in one step
 
 # The rows of the basis.

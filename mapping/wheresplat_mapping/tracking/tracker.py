@@ -4,7 +4,6 @@ A matched keypoint that no track has claimed anchors a new one. Its patch is ali
 that matched it, which fixes a point and a plane, and then in every view that should see those.
 """
 
-import os
 from dataclasses import dataclass, replace
 from functools import lru_cache
 
@@ -25,13 +24,11 @@ from wheresplat_mapping.tracking.tracks import Tracks
 from wheresplat_mapping.tracking.triangulation import consensus_points, fit_normals, triangulate
 from wheresplat_mapping.views import Views
 
-MAX_TARGETS = int(
-    os.environ.get("TARGETS", 32)
-)  # views into which one anchor view's points are tracked
+MAX_TARGETS = 32  # views into which one anchor view's points are tracked
 CANDIDATE_TARGETS = 200
 MAX_RAY_DEGREES = 50
 MAX_STRETCH = 2.0  # of a patch's side, from the anchor view to another
-MIN_CORRELATION = float(os.environ.get("TCORR", 0.85))
+MIN_CORRELATION = 0.85
 MAX_DEPTH_DEVIATION = 0.03  # of the depth
 CLAIM_PX = 2.5
 
@@ -149,7 +146,7 @@ class _Tracker:
         return replace(growing, tracks=tracks, views=candidates[columns], pixels=pixels[expected])
 
     def _measure(self, growing: _Growing, *, reshape: bool) -> _Growing | None:
-        """Align the observations, drop the bad ones, and fit the points (and planes) to the rest."""
+        """Align the observations, drop the bad ones, and fit points and planes to the rest."""
         anchor, tracks = self._viewpoints[growing.anchor], growing.tracks
         anchor_pixels = self._keypoints[growing.anchor][growing.keypoints]
         surface = anchor.surface_rate(growing.points, growing.normals)

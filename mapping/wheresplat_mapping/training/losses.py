@@ -1,7 +1,5 @@
 """The training loss: colour (L1 and D-SSIM), depth and marker."""
 
-import os
-
 import torch
 import torch.nn.functional as F
 from torch import Tensor
@@ -9,7 +7,7 @@ from torch import Tensor
 from wheresplat.splats import Rendering
 
 SSIM_WEIGHT = 0.2
-DEPTH_WEIGHT = float(os.environ.get("DW", 1.0))
+DEPTH_WEIGHT = 1.0
 MARKER_WEIGHT = 0.02
 
 

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 import torch
@@ -11,6 +12,7 @@ from torch import Tensor
 from wheresplat.geometry import Camera
 from wheresplat.picture import Picture
 from wheresplat.splats import Gaussians, render
+from wheresplat.splats.harmonics import constant_harmonics
 from wheresplat_mapping.geometry import Geometry
 from wheresplat_mapping.presets import Preset, budget
 from wheresplat_mapping.progress import Progress, reported
@@ -72,7 +74,15 @@ def train(
             population.densify(limit, generator)
         if step == round(RESET_AT * steps):
             population.reset_opacity()
-    return population.finished()
+    return _exposed(population.finished(), torch.stack(exposures).detach().mean(0).cpu())
+
+
+def _exposed(gaussians: Gaussians, exposure: Tensor) -> Gaussians:
+    """Only the photos' exposures relative to each other are learned; take on their mean."""
+    gain, bias = 1 + exposure[0].flatten(), exposure[1].flatten()
+    harmonics = gaussians.harmonics * gain
+    harmonics[:, :1] += constant_harmonics((gain / 2 + bias)[None])
+    return replace(gaussians, harmonics=harmonics)
 
 
 def _shuffled_forever(count: int, rng: np.random.Generator) -> Iterator[int]:

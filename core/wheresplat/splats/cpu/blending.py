@@ -45,7 +45,7 @@ def _span(centre: float, radius: float, tiles: int) -> tuple[int, int]:
 
 @kernel
 def bin_ellipses(ellipses: Floats, radii: Floats, rows: int, columns: int) -> tuple[Ints, Ints]:
-    """List each tile's ellipses in their given order: tile t has listed[starts[t]:starts[t + 1]]."""
+    """Each tile's ellipses, in their given order: tile t has listed[starts[t]:starts[t + 1]]."""
     starts = np.zeros(rows * columns + 2, np.int64)
     listed = np.empty(0, np.int32)
     for filling in range(2):
