@@ -210,3 +210,23 @@ def test_a_splat_in_another_frame_is_refused(ply, frames, tmp_path):
 def test_export_never_writes_over_another_kind_of_file(site, map_path):
     with pytest.raises(InputError, match=r"must end in \.ply"):
         export_splat(site, map_path)
+
+
+def test_an_export_saved_into_a_capture_does_not_replace_it(site, scene, tmp_path):
+    folder = shutil.copytree(scene / "map", tmp_path / "map")
+    export_splat(site, folder / "site.ply")
+    capture = read_capture(folder)
+    assert capture.splat is None and capture.cloud is None
+    shutil.rmtree(folder / "sparse")
+    with pytest.raises(InputError, match="no photos with poses"):
+        read_capture(folder)
+
+
+def test_inrias_output_folder_gives_its_last_splat_and_its_cameras(site, ply, tmp_path):
+    for step in (7000, 30000):
+        (tmp_path / f"point_cloud/iteration_{step}").mkdir(parents=True)
+        last = shutil.copy(ply, tmp_path / f"point_cloud/iteration_{step}/point_cloud.ply")
+    shutil.copy(ply.with_suffix(".cameras.json"), tmp_path / "cameras.json")
+    for given in (tmp_path, last):
+        capture = read_capture(given, scratch=tmp_path / ".work")
+        assert capture.splat.path == last and len(capture.frames) == len(site.keyframes)

@@ -46,7 +46,7 @@ def choose_viewpoints(splat: Splat, camera: Camera, progress: Progress) -> list[
     gaussians = _thinned(splat.gaussians, rng)
     size = float(gaussians.log_scales.median(1).values.median().exp())
     targets = gaussians.means.numpy()[rng.integers(len(gaussians), size=FIRST_CANDIDATES)]
-    sizes_px = np.exp(rng.uniform(*np.log(SIZES_PX), (len(targets), 1)))
+    sizes_px = np.geomspace(*SIZES_PX, len(targets))[:, None]
     focal = pinhole_within(camera, CAMERA.width * CAMERA.height).focal[0]
     centres = targets + unit(rng.normal(size=targets.shape)) * size * focal / sizes_px
     chosen: list[_Candidate] = []

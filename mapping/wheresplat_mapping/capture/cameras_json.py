@@ -12,10 +12,16 @@ from wheresplat_mapping.capture.listing import Entry, Listing
 from wheresplat_mapping.capture.photo_folder import photo_subfolders
 from wheresplat_mapping.formats.text import matrix_pose, read_json, reading
 
+_EXPORTED = ".cameras.json"
+
 
 def cameras_beside(splat: Path) -> Path:
     """Where an exported splat's cameras go."""
-    return splat.with_suffix(".cameras.json")
+    return splat.with_suffix(_EXPORTED)
+
+
+def is_exported(cameras: Path) -> bool:
+    return cameras.name.endswith(_EXPORTED)
 
 
 def list_cameras_json(path: Path, camera: Camera | None) -> Listing:
@@ -30,7 +36,9 @@ def list_cameras_json(path: Path, camera: Camera | None) -> Listing:
                 own = camera or Camera.parse(" ".join(map(str, fields)))
                 world_from_cam = matrix_pose(np.column_stack([view["rotation"], view["position"]]))
             entries.append(Entry(name, own, world_from_cam.inverse()))
-    return Listing(path, entries, [*photo_subfolders(path.parent), path.parent])
+    # Exported cameras are those of undistorted keyframes, so they describe no photo.
+    places = [] if is_exported(path) else [*photo_subfolders(path.parent), path.parent]
+    return Listing(path, entries, places)
 
 
 def encode_cameras_json(views: Sequence[tuple[str, Camera, Pose]]) -> bytes:

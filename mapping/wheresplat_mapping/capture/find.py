@@ -8,10 +8,10 @@ from pathlib import Path
 from wheresplat.errors import InputError
 from wheresplat.geometry import Camera
 from wheresplat_mapping.capture import pose_list
-from wheresplat_mapping.capture.cameras_json import cameras_beside, list_cameras_json
+from wheresplat_mapping.capture.cameras_json import cameras_beside, is_exported, list_cameras_json
 from wheresplat_mapping.capture.colmap import find_models, list_colmap
 from wheresplat_mapping.capture.listing import Listing
-from wheresplat_mapping.capture.photo_folder import files_in, subfolders
+from wheresplat_mapping.capture.photo_folder import files_in, photo_files, subfolders
 from wheresplat_mapping.capture.transforms import list_transforms
 from wheresplat_mapping.formats import cloud
 from wheresplat_mapping.formats.splat import is_splat
@@ -54,6 +54,7 @@ def find_splat(path: Path) -> Path | None:
     splats = list(filter(is_splat, files_in(folder, ".ply")))
     if own := [splat for splat in splats if cameras_beside(splat) == path]:
         return own[0]
+    splats = [splat for splat in splats if not _is_left_over(cameras_beside(splat))]
     saved = sorted(
         folder.glob("point_cloud/iteration_*/point_cloud.ply"), key=lambda p: (len(str(p)), p)
     )
@@ -69,7 +70,7 @@ def _in_folder(folder: Path, camera: Camera | None) -> Listing | None:
     jsons, models = files_in(folder, ".json"), find_models(folder)
     transforms, lists = list(filter(_is_transforms, jsons)), pose_list.find_pose_lists(folder)
     main = [path for name in _MAIN_TRANSFORMS for path in transforms if path.name.lower() == name]
-    cameras = [path for path in jsons if _is_cameras(path)]
+    cameras = [path for path in jsons if _is_cameras(path) and not _is_left_over(path)]
     advice = "give the one to use in place of the folder"
     if chosen := _only(main[:1] or transforms, "files of poses", advice):
         listing = list_transforms(chosen, camera)
@@ -111,6 +112,11 @@ def _is_transforms(path: Path) -> bool:
 
 def _is_cameras(path: Path) -> bool:
     return path.name.lower().endswith("cameras.json") or b'"img_name"' in _start(path)
+
+
+def _is_left_over(cameras: Path) -> bool:
+    """An export saved into a capture's folder must not take the place of its photos."""
+    return is_exported(cameras) and cameras.is_file() and bool(photo_files(cameras.parent))
 
 
 def _start(path: Path) -> bytes:

@@ -18,6 +18,7 @@ _NOT_A_PHOTO = re.compile(
     r"((camera_)?mask|dynamic_mask_.+|.+[._]mask|.+\.depth)\.png", re.IGNORECASE
 )
 _PHOTO_FOLDERS = ("images", "input", "photos", "rgb", "color", "images_2", "images_4", "images_8")
+_OWN_FILES = (".txt", ".json", ".yaml", ".bin", ".ply")  # parts of a capture, and no junk
 _EXAMPLES = 3  # names in a note
 
 
@@ -74,10 +75,11 @@ def match_photos(folder: Path, names: Sequence[str]) -> PhotoFolder:
                 found[name] = files.pop(spelled.pop(name.casefold())[0])
     missing = [name for name in names if name not in found]
     unposed = [name for name, path in files.items() if is_photo(path)]
+    junk = [n for n, path in files.items() if not is_photo(path) and path.suffix not in _OWN_FILES]
     notes = (
         *counted(f"photos listed but missing from {folder}", missing),
         *counted(f"photos in {folder} with no pose", unposed),
-        *counted(f"files in {folder} that are not photos", sorted(files.keys() - set(unposed))),
+        *counted(f"files in {folder} that are not photos", junk),
     )
     left_out = dict.fromkeys(missing, "its file is missing")
     return PhotoFolder(found, notes, left_out | dict.fromkeys(unposed, "it has no pose"))

@@ -42,7 +42,7 @@ def read_depth(frame: Frame, file: DepthFile) -> Floats:
 def _read_mask(frame: Frame, path: Path) -> Mask:
     shades = read_photo(path, colour=False).pixels
     _check_shape(frame, path, shades.shape)
-    bright = shades > shades.max() // 2  # so that 0 and 1 serve as well as 0 and 255
+    bright: Mask = shades > shades.max() // 2  # so that 0 and 1 serve as well as 0 and 255
     if path.name.startswith("dynamic_mask_"):  # instant-ngp's, which mark what to ignore
         return ~bright
     opaque = _opaque(path)

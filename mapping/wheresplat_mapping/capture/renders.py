@@ -1,6 +1,5 @@
 """Renders of a splat, to stand in for photos that the user does not have."""
 
-from collections.abc import Sequence
 from pathlib import Path
 
 import torch
@@ -50,7 +49,7 @@ def render_capture(
     return Capture(tuple(frames), notes)
 
 
-def _chosen(splat: Splat, camera: Camera, progress: Progress) -> Sequence[Entry]:
+def _chosen(splat: Splat, camera: Camera, progress: Progress) -> list[Entry]:
     poses = choose_viewpoints(splat, camera, progress)
     return [
         Entry(f"render_{view:04}.png", camera, splat.world_from_splat.move_camera(pose))

@@ -31,7 +31,9 @@ def list_transforms(path: Path, camera: Camera | None) -> Listing:
         if not 0 < scale < math.inf:
             raise InputError("applied_scale must be positive")
         files = [PurePosixPath(photo_name(frame["file_path"])) for frame in frames]
-        shared = PurePosixPath(os.path.commonpath([file.parent for file in files] or [""]))
+        shared = PurePosixPath(
+            os.path.commonpath([file.parent for file in files] or [PurePosixPath()])
+        )
         cloud = content.get("ply_file_path") and folder / photo_name(content["ply_file_path"])
     entries = []
     for file, frame in zip(files, frames, strict=True):

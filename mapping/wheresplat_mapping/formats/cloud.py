@@ -1,6 +1,7 @@
 """Point clouds in PLY, PCD and XYZ files. Only positions are read: colours come from the photos."""
 
 import io
+import re
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -13,6 +14,7 @@ from wheresplat_mapping.formats.ply import read_ply
 from wheresplat_mapping.formats.text import read_table
 
 SUFFIXES = (".ply", ".pcd", ".xyz")
+_PCD_HEADER_BYTES = 4096
 MAX_POINTS = 2_000_000  # a larger cloud is thinned to this
 
 
@@ -44,11 +46,13 @@ def read_cloud(path: Path) -> Cloud:
 
 
 def _read_pcd(path: Path) -> Floats:
-    from pypcd4 import PointCloud
+    from pypcd4.pypcd4 import PointCloud
 
-    data = io.BytesIO(read_bytes(path))
+    data = read_bytes(path)
+    if re.search(rb"(?m)^DATA ascii", data[:_PCD_HEADER_BYTES]):
+        data = re.sub(rb"(?m)[ \t\r]+$", b"", data)  # its parser takes these for another column
     try:
-        cloud = PointCloud.from_fileobj(data)
+        cloud = PointCloud.from_fileobj(io.BufferedReader(io.BytesIO(data)))
         points = np.column_stack([cloud.pc_data[axis] for axis in "xyz"])
     except Exception as error:  # its parsers raise many types between them
         cause = " ".join(str(error).split())[:120]

@@ -76,12 +76,13 @@ def _read_header(file: BinaryIO) -> tuple[str, list[str], list[tuple[str, int, n
                 layout.append((name, int(count), []))
             case ["property", "list", *_] if fixed:
                 layout, fixed = layout[:-1], False
-            case ["property", kind, name] if fixed:
-                layout[-1][2].append((name, _TYPES.get(kind, kind)))
+            case ["property", kind, name] if fixed and encoding:
+                layout[-1][2].append(
+                    (name, _BYTE_ORDERS[encoding] + np.dtype(_TYPES.get(kind, kind)).str[1:])
+                )
     if not encoding:
         raise ValueError("its header names no known format")
-    order = _BYTE_ORDERS[encoding]
-    rows = [(name, count, np.dtype(row).newbyteorder(order)) for name, count, row in layout if row]
+    rows = [(name, count, np.dtype(row)) for name, count, row in layout if row]
     if any(row[field].kind not in "iuf" for *_, row in rows for field in row.names or ()):
         raise ValueError("a property is not a number")
     return encoding, comments, rows

@@ -4,6 +4,7 @@ import json
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -51,7 +52,7 @@ def read_table(path: Path, form: str, *, exact: bool) -> Floats:
                     f"{path}, line {number}: expected '{form}'{more}, found {found!r}"
                 ) from None
 
-    table = np.fromiter(rows(), np.dtype((float, count)))
+    table = np.fromiter(chain.from_iterable(rows()), float).reshape(-1, count)
     if not len(table):
         raise InputError(f"{path} has no lines of the form '{form}'")
     return table

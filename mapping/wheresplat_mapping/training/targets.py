@@ -21,7 +21,7 @@ OUTLIER_RATIO = 1.25  # of a track's depth to the median of its neighbours in th
 def make_guide(geometry: Geometry, view: int, observations: Ints, survey: Survey) -> Tensor:
     """(3, H / GUIDE_CELL, W / GUIDE_CELL) float16: inverse depth, the trust in it, and markers."""
     views, tracks, markers = geometry.views, geometry.tracks, marker_map(geometry, view)
-    grid = GUIDE_CELL * (np.stack(np.indices(markers.shape)[::-1], -1) + 0.5)
+    grid = GUIDE_CELL * (np.moveaxis(np.indices(markers.shape)[::-1], 0, -1) + 0.5)
     tracked = views.viewpoints[view].project(tracks.points[tracks.tracks[observations]])
     pixels, depths = map(np.concatenate, zip(tracked, survey.scanned(views, view), strict=True))
     inverse_depth, trust = _spread_depth(pixels, 1 / depths, grid)
