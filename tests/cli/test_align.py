@@ -8,6 +8,8 @@ from wheresplat import Localizer, Map
 from wheresplat.geometry import Pose, Similarity
 from wheresplat.geometry.earth import Georeference
 from wheresplat_mapping.frames.alignment import move_map
+from wheresplat_mapping.frames.picks import locate_picks
+from wheresplat_mapping.frames.survey import Pick
 
 UTM = np.array([500_000.0, 4_000_000.0, 100.0])
 EARTH = Georeference.among(np.array([[-33.9, 151.2, 40.0]]), "a datum")
@@ -107,29 +109,19 @@ def test_control_points_set_the_frame_despite_a_bad_point_and_a_bad_pick(run, lo
     assert error(lost, site) < 1e-4
 
 
-def test_lone_picks_give_the_scale_or_are_refused_on_an_edge(run, lost, site, room, poses):
-    keyframe = site.keyframes[6]
-    camera, depth = keyframe.source, room.depth(keyframe.source, poses[keyframe.name])
-
-    def measure(*pixels):
-        ends = [camera.unproject(np.add(p, 0.5)) * depth[p[1], p[0]] for p in pixels]
-        rows = {f"{n},{keyframe.name}": np.add(p, 0.5) for n, p in zip("AB", pixels, strict=True)}
-        metres = np.linalg.norm(ends[0] - ends[1])
-        return run(
-            "align", lost, "-o", "b.wsmap", "--distance", metres, "--picks", write("p", rows)
-        )
-
-    seen = site.observations.pixels[site.observations.keyframes == 6].astype(int)
-    left, right = seen[seen[:, 0] < 160], seen[seen[:, 0] > 320]
-    scales = [
-        Map.load("b.wsmap").world_from_map.scale
-        for ends in zip(left[:: len(left) // 8], right[:: len(right) // 8], strict=False)
-        if measure(*ends).code == 0
+def test_points_picked_once_are_lifted_to_the_surface(site, room, poses):
+    keyframe, notes = site.keyframes[6], []
+    camera, pose = keyframe.source, poses[keyframe.name]
+    pixels = site.observations.pixels[site.observations.keyframes == 6][::25].astype(int)
+    picked = [Pick(f"{x},{y}", keyframe.name.upper(), (x + 0.5, y + 0.5)) for x, y in pixels]
+    found, depth = locate_picks(site, picked, notes.append), room.depth(camera, pose)
+    errors = [
+        pose.apply(found[name])[2] / depth[y, x] - 1
+        for x, y in pixels
+        if (name := f"{x},{y}") in found
     ]
-    assert len(scales) >= 2 and np.allclose(scales, site.world_from_map.scale, rtol=0.04)
-    steps = np.abs(np.diff(np.log(depth[40:-40, 40:-40]), axis=1))
-    y, x = np.add(np.unravel_index(steps.argmax(), steps.shape), 40)
-    assert measure((x, y), (240, 180)).refused("cannot find A")
+    assert len(errors) > len(pixels) / 2 and np.median(np.abs(errors)) < 0.01
+    assert sum("no surface" in line for line in notes) == len({p.point for p in picked} - {*found})
 
 
 def test_a_distance_sets_only_the_scale(run, lost, site, marks):

@@ -16,8 +16,6 @@ from wheresplat_mapping.frames.survey import Pick
 
 MAX_MISS = 0.006  # radians: how far a pick may be from its point, about 0.5% of a photo's width
 MIN_RAY_DEGREES = 2.0  # between a point's rays; with less, the map's surface gives its depth
-CROSS = 0.005 * np.array([[0, 0], [1, 0], [-1, 0], [0, 1], [0, -1]])  # radians round a pick
-MAX_DEPTH_STEP = 0.03  # of the depth, across that cross
 
 
 def keyframe_finder(site: Map) -> Callable[[str], Keyframe | None]:
@@ -34,12 +32,9 @@ def keyframe_finder(site: Map) -> Callable[[str], Keyframe | None]:
 
 
 def locate_picks(
-    site: Map, picks: Sequence[Pick], note: Callable[[str], None], *, cautious: bool = False
+    site: Map, picks: Sequence[Pick], note: Callable[[str], None]
 ) -> dict[str, Floats]:
-    """Each point in the world's frame. `note` hears of the picks and points that are left out.
-
-    Be `cautious` where no residual would show a mistake: a lone pick on an edge is then left out.
-    """
+    """Each point in the world's frame. `note` hears of the picks and points that are left out."""
     find, points = keyframe_finder(site), {}
     seen: dict[str, dict[Keyframe, Floats]] = defaultdict(dict)
     for pick in picks:
@@ -60,15 +55,12 @@ def locate_picks(
             continue
         keyframe, pixel = next(iter(pixels.items()))
         cam_from_world = site.world_from_map.move_camera(keyframe.cam_from_map)
-        around = pixel + (CROSS * keyframe.source.focal if cautious else np.zeros((1, 2)))
-        lifted = localizer().lift(keyframe.source, cam_from_world, around)
-        depths = cam_from_world.apply(lifted)[:, 2]
-        # NaN where the map has no surface; a slope is no step.
-        steps = np.abs(depths[1::2] + depths[2::2] - 2 * depths[0]) / depths[0]
-        if np.isfinite(depths[0]) and (steps < MAX_DEPTH_STEP).all():
-            points[name] = lifted[0]
+        point = localizer().lift(keyframe.source, cam_from_world, pixel)[0]
+        if np.isfinite(point).all():
+            points[name] = point
+            note(f"{name} takes its depth from the map's surface; a second pick would be surer")
         else:
-            note(f"Left out {name}: its depth is unsure there; pick it from another side too")
+            note(f"Left out {name}: the map has no surface there; pick it from another side too")
     return points
 
 

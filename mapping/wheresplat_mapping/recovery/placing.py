@@ -8,7 +8,7 @@ import numpy as np
 
 from wheresplat.arrays import Floats
 from wheresplat.errors import InputError
-from wheresplat.geometry import Pose
+from wheresplat.geometry import Camera, Pose
 from wheresplat.geometry.viewpoints import dot, unit
 from wheresplat_mapping.capture.frames import Frame
 from wheresplat_mapping.progress import Progress
@@ -95,8 +95,9 @@ def _checked(model: pycolmap.Reconstruction, graph: Graph) -> Placed:
             left_out[shot.source.name] = "it overlaps no other photo"
         elif index not in placed or model.images[index].num_points3D < MIN_POINTS:
             left_out[shot.source.name] = "it overlaps the largest group of photos too little"
+        elif (camera := _plausible_camera(shot, model, index)) is None:
+            left_out[shot.source.name] = "its lens could not be estimated"
         else:
-            camera = shot.stored(camera_of(model, index))
             pose = Pose.from_matrix(model.images[index].cam_from_world().matrix())
             frames.append(Frame(shot.source.name, shot.source.path, camera, pose))
     if len(frames) < MIN_SHOTS or _parallax_degrees(model) < MIN_PARALLAX_DEGREES:
@@ -104,6 +105,13 @@ def _checked(model: pycolmap.Reconstruction, graph: Graph) -> Placed:
         raise InputError(NO_PARALLAX if turning else NO_OVERLAP)
     points = np.array([model.points3D[key].xyz for key in sorted(model.point3D_ids())])
     return Placed(frames, points, model.compute_mean_reprojection_error(), left_out)
+
+
+def _plausible_camera(shot: Shot, model: pycolmap.Reconstruction, index: int) -> Camera | None:
+    try:
+        return Camera.parse(str(shot.stored(camera_of(model, index))))
+    except InputError:
+        return None
 
 
 def _parallax_degrees(model: pycolmap.Reconstruction) -> float:
