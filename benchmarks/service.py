@@ -318,7 +318,8 @@ def main() -> None:
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
         for path in arguments.maps.glob("*.wsmap"):
-            shutil.copy(path, folder)
+            if (arguments.scenes / path.stem).is_dir():
+                shutil.copy(path, folder)
         bench = Bench(Path(folder), arguments.scenes, arguments.scene)
         for name in arguments.only:
             for label, value in MEASUREMENTS[name](bench).items():

@@ -14,7 +14,7 @@ from wheresplat_service.coverage import Fix
 from wheresplat_service.forms import AnyMapForm, OneMapForm, PhotoForm, QueryForm, RigForm, ViewForm
 from wheresplat_service.pictures import preview
 from wheresplat_service.registry import Registry
-from wheresplat_service.settings import MAX_RENDER_PIXELS
+from wheresplat_service.settings import MAX_RENDER_SIDE
 
 Answer = tuple[Result, dict[str, Any]]
 NO_MAP = NotLocalized(Reason.UNKNOWN_PLACE, "No map covers this place.", timings_ms={"total": 0.0})
@@ -65,8 +65,8 @@ def localize_rig(registry: Registry, name: str, form: RigForm) -> Answer:
 
 
 def render_view(registry: Registry, name: str, form: ViewForm) -> Pixels:
-    if form.camera.width * form.camera.height > MAX_RENDER_PIXELS:
-        raise InputError(f"a render has at most {MAX_RENDER_PIXELS / 1e6:.1f} megapixels")
+    if max(form.camera.width, form.camera.height) > MAX_RENDER_SIDE:
+        raise InputError(f"a render has at most {MAX_RENDER_SIDE} pixels a side")
     return registry.open(name).render(form.camera, form.convention.from_client(form.pose))
 
 

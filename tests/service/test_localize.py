@@ -151,7 +151,7 @@ def test_a_render_shows_what_the_photo_does(client, query):
     render = Image.open(io.BytesIO(client.get("/v1/maps/room/render", params=view).content))
     assert np.corrcoef(np.ravel(render), np.ravel(Image.open(query.path)))[0, 1] > 0.7
     view["camera"] = "PINHOLE 20000 20000 9000 9000 10000 10000"
-    assert "megapixels" in client.get("/v1/maps/room/render", params=view).json()["message"]
+    assert "4096" in client.get("/v1/maps/room/render", params=view).json()["message"]
 
 
 def test_a_georeferenced_plan_has_north_up(client, earth):
@@ -232,3 +232,17 @@ def test_the_schema_describes_the_form(client):
     assert form["required"] == ["image"]
     assert form["properties"]["convention"]["enum"] == list(Convention)
     assert client.get("/docs").status_code == 200
+
+
+def test_extreme_but_valid_numbers_are_answered(client, query):
+    for fields in [
+        {"gravity": "1e99 1e-300 0", "prior": "1e99 0 0 1e99", "pixels": "-9e11 9e11"},
+        {"gravity": "0 0 1", "tracking_pose": "9e11 0 0 0 0 0 1", "timestamp": "\x00\u2028é"},
+        {"camera": "OPENCV_FISHEYE 480 360 90 90 240 180 0 0 0 0"},
+        {"camera": "PINHOLE 480 360 400000 400000 700 500"},
+    ]:
+        assert client.localize(query, **fields).status_code == 200
+    for camera in ("PINHOLE 16 16 1 1 8 8", "PINHOLE 4096 16 4e6 4e6 8 8"):
+        for pose in ("9e11 -9e11 -9e11 0 0 0 1", "0 0 0 1 0 0 0"):
+            view = {"camera": camera, "pose": pose}
+            assert client.get("/v1/maps/room/render", params=view).status_code == 200
