@@ -1,7 +1,9 @@
 """Choosing where to compute."""
 
+import contextlib
 import importlib.util
 import re
+import sys
 import warnings
 
 import torch
@@ -30,6 +32,9 @@ def _cuda_problem(device: torch.device) -> str | None:
         return "PyTorch sees no such GPU"
     if importlib.util.find_spec("gsplat") is None:
         return "gsplat is not installed (it comes with the `cuda` extra)"
-    from gsplat.cuda._backend import _C  # compiles the kernels, the first time
-
+    try:
+        with contextlib.redirect_stdout(sys.stderr):  # stdout is for results
+            from gsplat.cuda._backend import _C  # compiles the kernels, the first time
+    except (ImportError, OSError, RuntimeError) as error:
+        return f"gsplat's kernels did not build: {str(error).partition(chr(10))[0][:200]}"
     return None if _C is not None else "gsplat needs the CUDA toolkit (nvcc) to build its kernels"

@@ -28,7 +28,7 @@ class KnownQuery:
 
 
 def read_queries(folder: Path) -> list[KnownQuery]:
-    """From truth.txt, images/ and, if it is there, intrinsics.txt."""
+    """From truth.txt, any intrinsics.txt, and the photos under images/ or beside those."""
     if not folder.is_dir():
         raise InputError(f"{folder} is not a folder")
     truth, listed = read_poses(folder / "truth.txt"), folder / "intrinsics.txt"

@@ -22,7 +22,7 @@ from wheresplat.geometry.camera_info import MAX_LENGTH
 
 _Value = TypeVar("_Value")
 
-_FIELD = re.compile(r'"[^"]*"|[^\s,;]+')
+FIELD = re.compile(r'"[^"]*"|[^\s,;]+')
 # A whole line, or what follows the numbers; elsewhere # is part of a name.
 _COMMENT = re.compile(r"^#.*|((?:[\s,;]++[-+.\deE]++){5})\s*#.*")
 _QUATERNION_TOLERANCE = 0.02  # of its length; enough for two decimal places
@@ -30,7 +30,7 @@ _QUATERNION_TOLERANCE = 0.02  # of its length; enough for two decimal places
 
 def read_intrinsics(path: Path) -> dict[str, Camera]:
     """Each photo's camera, by `photo_name`."""
-    return _read_list(path, _intrinsics_row, str)
+    return read_list(path, _intrinsics_row, str)
 
 
 def read_camera(value: str) -> Camera:
@@ -48,7 +48,7 @@ def read_camera(value: str) -> Camera:
 
 def read_poses(path: Path) -> dict[str, Pose]:
     """Each photo's cam_from_world, by `photo_name`."""
-    return _read_list(path, _pose_row, pose_text)
+    return read_list(path, _pose_row, pose_text)
 
 
 def format_pose(name: str, cam_from_world: Pose) -> str:
@@ -98,7 +98,7 @@ def is_number(field: str) -> bool:
     return "_" not in field  # Python reads the name 2024_01 as a number
 
 
-def _read_list(
+def read_list(
     path: Path,
     read_row: Callable[[str, list[str]], tuple[str, _Value]],
     as_text: Callable[[_Value], str],
@@ -123,7 +123,7 @@ def _read_list(
 
 def _split(line: str) -> tuple[str, list[str]]:
     """The text before the numbers that end a line, and those numbers. The first field is text."""
-    fields = list(_FIELD.finditer(line))
+    fields = list(FIELD.finditer(line))
     numbers = []
     while len(fields) > 1 and is_number(fields[-1][0].strip('"')):
         numbers.append(fields.pop()[0].strip('"'))
@@ -131,19 +131,19 @@ def _split(line: str) -> tuple[str, list[str]]:
 
 
 def _intrinsics_row(head: str, numbers: list[str]) -> tuple[str, Camera]:
-    fields = list(_FIELD.finditer(head))
+    fields = list(FIELD.finditer(head))
     if len(fields) < 2 or not numbers or not fields[-1][0].strip('"').isidentifier():
-        raise _unexpected("name MODEL width height params...", head, numbers)
+        raise unexpected("name MODEL width height params...", head, numbers)
     return head[: fields[-2].end()], Camera.parse(" ".join([fields[-1][0], *numbers]))
 
 
 def _pose_row(head: str, numbers: list[str]) -> tuple[str, Pose]:
     if len(numbers) != 7:
-        raise _unexpected("name qw qx qy qz tx ty tz", head, numbers)
+        raise unexpected("name qw qx qy qz tx ty tz", head, numbers)
     return head, checked_pose([float(number) for number in numbers])
 
 
-def _unexpected(form: str, head: str, numbers: list[str]) -> InputError:
+def unexpected(form: str, head: str, numbers: list[str]) -> InputError:
     shown = head if len(head) <= 60 else f"...{head[-60:]}"
     return InputError(
         f"expected '{form}', with points in decimals and # before any heading; "

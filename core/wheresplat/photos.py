@@ -100,19 +100,19 @@ def decode_photo(data: bytes, *, colour: bool, min_area: int | None = None) -> P
 
 def read_photo(path: Path, *, colour: bool, min_area: int | None = None) -> Photo:
     """`decode_photo` for a file. Errors name it."""
-    with _reading(path) as file:
+    with reading_photo(path) as file:
         return _decode(file, colour, min_area)
 
 
 def photo_size(path: Path) -> tuple[int, int]:
     """The stored (width, height), without decoding any pixels."""
-    with _reading(path) as file, _opened(file) as image:
+    with reading_photo(path) as file, opened_image(file) as image:
         return _stored_size(image)
 
 
 def photo_turn(path: Path) -> int:
     """A file's `Photo.upright_degrees`."""
-    with _reading(path) as file, _opened(file) as image:
+    with reading_photo(path) as file, opened_image(file) as image:
         return _UPRIGHT_DEGREES.get(_orientation(image), 0)
 
 
@@ -146,7 +146,7 @@ def _walk(folder: Path, above: tuple[Path, ...]) -> Iterator[Path]:
 
 
 @contextmanager
-def _reading(path: Path) -> Iterator[BinaryIO]:
+def reading_photo(path: Path) -> Iterator[BinaryIO]:
     try:
         if path.exists() and not path.is_file():  # opening a pipe would block
             raise InputError("not a file")
@@ -159,7 +159,7 @@ def _reading(path: Path) -> Iterator[BinaryIO]:
 
 
 @contextmanager
-def _opened(file: BinaryIO) -> Iterator[Image.Image]:
+def opened_image(file: BinaryIO) -> Iterator[Image.Image]:
     """The image with only its header read, once that shows it to be within the limits."""
     length = file.seek(0, io.SEEK_END)
     if not length:
@@ -219,7 +219,7 @@ def _stored_size(image: Image.Image) -> tuple[int, int]:
 
 def _decode(file: BinaryIO, colour: bool, min_area: int | None) -> Photo:
     mode = "RGB" if colour else "L"
-    with _opened(file) as image:
+    with opened_image(file) as image:
         width, height = _stored_size(image)
         reduction = 1
         if isinstance(image, JpegImageFile):

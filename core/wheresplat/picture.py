@@ -55,8 +55,10 @@ def lookup(mask: Mask, pixels: Floats) -> Mask:
     height, width = mask.shape
     x, y = pixels[..., 0], pixels[..., 1]
     inside = (x >= 0) & (x < width) & (y >= 0) & (y < height)
-    found: Mask = mask[np.where(inside, y, 0).astype(int), np.where(inside, x, 0).astype(int)]
-    return found & inside
+    found: Mask = (
+        inside & mask[np.where(inside, y, 0).astype(int), np.where(inside, x, 0).astype(int)]
+    )
+    return found
 
 
 def take_turns(pixels: Floats, cell: float, merit: Floats | Ints, images: Ints | int = 0) -> Ints:

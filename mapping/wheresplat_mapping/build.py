@@ -33,6 +33,7 @@ from wheresplat_mapping.work import Work, fingerprint, work_folder
 
 KEYS_PER_LANDMARK = 1.3  # more key Gaussians are trained than kept, so that markers can choose
 KEYFRAME_QUALITY = 90
+UNKNOWN_SCALE = "The units stay arbitrary: recovered poses have no scale until `align` gives one"
 Note = Callable[[str], None]
 
 
@@ -48,10 +49,13 @@ def build_map(
     options, output = options or BuildOptions(), Path(output)
     choose_device(options.device)
     with work_folder(output, options.work) as folder:
-        source = read_source(Path(capture), options, folder, progress, note)
+        if not Path(capture).exists():  # before any download
+            raise InputError(f"{capture} does not exist")
         features, weights = _choose_features(options, note)
+        source = read_source(Path(capture), options, folder, progress, note)
         site = map_capture(source, features, weights, options, folder, progress, note)
-        return finish(site, output, options, progress)
+        checked(site, options, progress).save(output)
+    return Map.load(output)
 
 
 def read_source(
@@ -66,6 +70,8 @@ def read_source(
         splat=options.splat,
     )
     source = georeference(source)
+    if source.recovered and options.units == "metres" and source.units != "metres":
+        source = replace(source, notes=(*source.notes, UNKNOWN_SCALE))
     for line in source.notes:
         note(line)
     return source
@@ -109,7 +115,11 @@ def map_capture(
     landmarks, observations = select_landmarks(geometry, gaussians, landmark_count)
     if work.reused:
         note(f"Reused from an earlier run: {', '.join(work.reused)}")
-    metric = survey.metric or "metres" in (options.units, source.units)
+    metric = (
+        survey.metric
+        or source.units == "metres"
+        or (options.units == "metres" and not source.recovered)
+    )
     return Map(
         gaussians,
         landmarks,
@@ -124,10 +134,8 @@ def map_capture(
     )
 
 
-def finish(site: Map, output: Path, options: BuildOptions, progress: Progress) -> Map:
-    check = check_map(site, options.device, progress)
-    replace(site, record={**site.record, "check": check}).save(output)
-    return Map.load(output)
+def checked(site: Map, options: BuildOptions, progress: Progress) -> Map:
+    return replace(site, record={**site.record, "check": check_map(site, options.device, progress)})
 
 
 def _choose_features(options: BuildOptions, note: Note) -> tuple[str, dict[str, Tensor]]:

@@ -11,7 +11,7 @@ from wheresplat import Localized, Localizer, Map
 from wheresplat.arrays import Floats
 from wheresplat.errors import InputError
 from wheresplat.geometry import Pose, Similarity
-from wheresplat_mapping.build import Note, finish, map_capture, read_source
+from wheresplat_mapping.build import Note, checked, map_capture, read_source
 from wheresplat_mapping.capture import Capture
 from wheresplat_mapping.frames.similarity import fit_similarity
 from wheresplat_mapping.merge import merge_maps
@@ -20,7 +20,9 @@ from wheresplat_mapping.progress import Progress, reported, silent
 from wheresplat_mapping.work import work_folder
 
 MIN_ANCHORS = 3  # photos of the visit that the map must localize
-TOLERANCE = 0.02  # of the distance to what they see: how far they may be from the visit's own poses
+MIN_AGREEING = 0.75  # of those
+MAX_CHECK_LOSS = 0.3  # of the self-check's photos
+TOLERANCE = 0.01  # of the distance to what they see: how far they may be from the visit's own poses
 MIN_BASELINE = 0.05  # likewise: their spread, which gives the visit its scale
 
 
@@ -46,24 +48,48 @@ def extend_map(
     localizer = Localizer(site, device=options.device)
     with work_folder(output, options.work) as folder:
         visit = read_source(Path(capture), options, folder, progress, note)
-        map_from_visit = site.world_from_map.inverse() @ _register(visit, localizer, progress, note)
+        if visit.splat:
+            raise InputError(
+                f"a map is extended with photos or video; {visit.splat.path} is a splat"
+            )
+        world_from_visit, astray = _register(visit, localizer, progress, note)
+        map_from_visit = site.world_from_map.inverse() @ world_from_visit
         # Turned before it is mapped, so that no Gaussian needs turning afterwards.
         turn = Similarity(1.0, Pose(map_from_visit.rigid.rotation, np.zeros(3)))
         frames = (
-            replace(f, cam_from_world=turn.move_camera(f.cam_from_world)) for f in visit.frames
+            replace(f, cam_from_world=turn.move_camera(f.cam_from_world))
+            for f in visit.frames
+            if f.name not in astray
         )
-        visit = Capture(tuple(frames), notes=(), left_out=visit.left_out)
+        visit = Capture(tuple(frames), notes=(), left_out=visit.left_out | astray)
         added = map_capture(visit, site.features, site.weights, options, folder, progress, note)
         merged = merge_maps(site, added, map_from_visit @ turn.inverse() @ added.world_from_map)
-        return finish(merged, output, options, progress)
+        merged = checked(merged, options, progress)
+        if _passed(merged) < _passed(site) - MAX_CHECK_LOSS:
+            raise InputError(
+                f"the visit would spoil the map: its self-check falls from {_passed(site):.0%} "
+                f"to {_passed(merged):.0%} of photos localized. Nothing was written"
+            )
+        merged.save(output)
+    return Map.load(output)
 
 
-def _register(visit: Capture, localizer: Localizer, progress: Progress, note: Note) -> Similarity:
-    """The visit keeps its own shape, so that it may reach beyond the map."""
-    own, found, distances = [], [], []
+def _passed(site: Map) -> float:
+    return float(site.record["check"]["localized"] / site.record["check"]["views"])
+
+
+def _register(
+    visit: Capture, localizer: Localizer, progress: Progress, note: Note
+) -> tuple[Similarity, dict[str, str]]:
+    """The visit keeps its own shape, so that it may reach beyond the map.
+
+    Also gives the photos that the map places elsewhere, which must be left out.
+    """
+    names, own, found, distances = [], [], [], []
     for frame in reported(visit.frames, "Localizing the visit", progress):
         result = localizer.localize(frame.path, frame.camera)
         if isinstance(result, Localized):
+            names.append(frame.name)
             own.append(frame.cam_from_world)
             found.append(result.cam_from_world)
             offsets = result.match_points - result.cam_from_world.centre
@@ -79,14 +105,18 @@ def _register(visit: Capture, localizer: Localizer, progress: Progress, note: No
     reach = distance / 2
     source, target = _tripods(own, reach * _spread(own) / _spread(found)), _tripods(found, reach)
     world_from_visit, fits = fit_similarity(source, target, TOLERANCE * distance)
-    agreeing = fits.reshape(len(found), -1).all(1)
-    if agreeing.sum() < max(MIN_ANCHORS, len(found) / 2):
+    agreeing = np.asarray(fits.reshape(len(found), -1).all(1))
+    if agreeing.sum() < max(MIN_ANCHORS, MIN_AGREEING * len(found)):
         raise InputError(
             f"the map localizes {counted}, but not where the visit's own poses put them"
         )
     misses = np.linalg.norm(world_from_visit.apply(source) - target, axis=1)
     note(f"Placed by {counted}, a median {np.median(misses):.3g} map units from the fit")
-    return world_from_visit
+    cause = "the map and the visit's own poses disagree on where it was taken"
+    astray = {name: cause for name, agrees in zip(names, agreeing, strict=True) if not agrees}
+    if astray:
+        note(f"Left out {len(astray)} of them, which do not fit")
+    return world_from_visit, astray
 
 
 def _spread(poses: list[Pose]) -> float:

@@ -51,10 +51,7 @@ class Geometry:
     @staticmethod
     def unpack(packed: Container, photos: Photos) -> "Geometry":
         header = packed.header
-        cameras = [
-            Camera(**entry) if isinstance(entry, dict) else Camera.parse(entry)
-            for entry in header["cameras"]
-        ]
+        cameras = [Camera(**entry) for entry in header["cameras"]]
         return Geometry(
             Views(photos, cameras, _frame(header["scale"], np.array(header["origin"]))),
             Keypoints(**packed.section("keypoints")),

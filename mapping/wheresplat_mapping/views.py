@@ -28,7 +28,8 @@ class Photos:
     def __init__(self, frames: Sequence[Frame], max_area: int) -> None:
         self.frames = frames
         self._max_area = max_area
-        self.picture = lru_cache(CACHED_PIXELS // max_area)(self._read)
+        largest = max(frame.camera.width * frame.camera.height for frame in frames)
+        self.picture = lru_cache(CACHED_PIXELS // min(largest, max_area))(self._read)
 
     def __len__(self) -> int:
         return len(self.frames)

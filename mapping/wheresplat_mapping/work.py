@@ -53,16 +53,22 @@ class Work:
             for path in (frame.path, *frame.masks):
                 self._inputs.update(read_bytes(path))
             if frame.depth:
-                self._inputs.update(read_bytes(frame.depth.path) + repr(frame.depth.metres).encode())
+                self._inputs.update(
+                    read_bytes(frame.depth.path) + repr(frame.depth.metres).encode()
+                )
 
     def stage(self, name: str, settings: object, compute: Callable[[], Container]) -> Container:
         self._inputs.update(repr(settings).encode())
         path, inputs = self._folder / f"{name}.stage", self._inputs.hexdigest()
+        result = None
         with contextlib.suppress(InputError):  # absent or damaged: compute it again
-            kept, _ = read_container(path)
-            if kept.header.get("inputs") == inputs:
-                self.reused.append(name)
-                return kept
-        result = compute()
-        Container({**result.header, "inputs": inputs}, result.arrays).write(path)
+            result, _ = read_container(path)
+        if result and result.header.get("inputs") == inputs:
+            self.reused.append(name)
+        else:
+            result = compute()
+            result = Container({**result.header, "inputs": inputs}, result.arrays)
+            result.write(path)
+        # Later stages rest on this very result, which another machine would compute differently.
+        self._inputs.update(result.checksum().encode())
         return result

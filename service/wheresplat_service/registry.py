@@ -4,7 +4,6 @@ Only the worker thread calls what loads or changes a map, so a query never sees 
 `entries` is replaced rather than changed, so any thread may read it.
 """
 
-import gc
 import logging
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
@@ -148,4 +147,3 @@ class Registry:
         while total > self._settings.memory_mb * 10**6 and len(self._loaded) > 1:
             total -= self._loaded.pop(next(iter(self._loaded))).nbytes
         self._metrics.loaded_bytes.set(total)
-        gc.collect()  # a Localizer refers to itself through its caches, so nothing else frees it

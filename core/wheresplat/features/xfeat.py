@@ -30,7 +30,8 @@ class XFeat:
             if isinstance(module, BasicLayer):
                 convolution, norm, activation = module.layer
                 module.layer = nn.Sequential(fuse_conv_bn_eval(convolution, norm), activation)  # type: ignore[type-var,arg-type]
-        self._network = network.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self._dtype = torch.bfloat16 if _has_fast_bfloat16(device) else torch.float32
+        self._network = network.to(device, self._dtype, memory_format=torch.channels_last)  # type: ignore[call-overload]
         self._device = device
         self._window = torch.arange(-2, 3, device=device)
 
@@ -39,7 +40,8 @@ class XFeat:
         height, width = grey.shape
         image = torch.from_numpy(grey).to(self._device).float()[None, None]
         image = F.pad(image, (0, -width % STRIDE, 0, -height % STRIDE), mode="replicate")
-        dense, logits, reliability = self._network(image)
+        outputs = self._network(image.to(self._dtype))  # which holds 8-bit values exactly
+        dense, logits, reliability = (output.float() for output in outputs)
         pixels, probability = self._peaks(logits)
         inside = (pixels[:, 0] < width - 2) & (pixels[:, 1] < height - 2) & (pixels.amin(1) > 2)
         scores = probability * reliability.flatten() * (inside & (probability > MIN_PROBABILITY))
@@ -61,6 +63,12 @@ class XFeat:
         shift = torch.stack([around.sum(1), around.sum(2)], 1) @ self._window.float()
         pixels = torch.stack([x, y], 1) + 0.5 + shift / around.sum((1, 2))[:, None].clamp_min(1e-9)
         return pixels, probability * (probability >= around.amax((1, 2)))
+
+
+def _has_fast_bfloat16(device: torch.device) -> bool:
+    # Older torch does not say, and emulated bfloat16 is far slower than float32.
+    features = getattr(torch.cpu, "get_capabilities", dict)()
+    return device.type == "cpu" and bool(features.get("avx512_bf16"))
 
 
 def _describe(dense: Tensor, pixels: Tensor) -> Tensor:

@@ -52,7 +52,7 @@ def _model(name: str, terms: list[float]) -> tuple[str, int]:
 
 
 def _numbers(info: dict[str, Any], in_file: str, in_message: str) -> list[float]:
-    value = info.get(in_file, info.get(in_message))
+    value: Any = info.get(in_file, info.get(in_message))
     value = value.get("data") if isinstance(value, dict) else value
     scalar = in_message in ("width", "height")
     try:

@@ -37,7 +37,7 @@ class Pose:
     @property
     def quaternion(self) -> Floats:
         """The rotation as (w, x, y, z), with w >= 0."""
-        return np.roll(Rotation.from_matrix(self.rotation).as_quat(canonical=True), 1)
+        return np.roll(np.asarray(Rotation.from_matrix(self.rotation).as_quat(canonical=True)), 1)
 
     @property
     def centre(self) -> Floats:

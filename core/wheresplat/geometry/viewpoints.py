@@ -72,7 +72,8 @@ def dot(a: Floats, b: Floats) -> Floats:
 
 
 def unit(vectors: Floats) -> Floats:
-    return vectors / np.sqrt(dot(vectors, vectors) + 1e-30)[..., None]
+    lengths: Floats = np.sqrt(dot(vectors, vectors) + 1e-30)
+    return vectors / lengths[..., None]
 
 
 def _apply(matrices: Floats, vectors: Floats) -> Floats:

@@ -1,7 +1,10 @@
 """From the poses that a photo bears out, to one answer or one reason."""
 
+from scipy.spatial.distance import pdist
+
 from wheresplat.geometry import Pose
 from wheresplat.localize.hints import Prior
+from wheresplat.localize.match import NEIGHBOURS
 from wheresplat.localize.quality import flaw
 from wheresplat.localize.query import Query
 from wheresplat.localize.result import Localized, MapIdentity, NotLocalized, Reason, Result
@@ -27,11 +30,11 @@ def decide(site: Map, findings: Findings, prior: Prior | None = None) -> Result:
         if not inside or inside[0].support < PRIOR_RATIO * candidates[0].support:
             message = "The photo shows a place outside the prior's radius."
             return NotLocalized(Reason.UNKNOWN_PLACE, message)
-        candidates = inside
+        candidates = inside if _can_choose(site, candidates, prior) else candidates
     best = candidates[0]
     close = [_in_world(site, c) for c in candidates if c.support > RIVAL_RATIO * best.support]
     if len(close) > 1:
-        message = "The photo fits several places. Send a position prior, or another view."
+        message = "The photo fits several places. Send a tight position prior, or another view."
         return NotLocalized(Reason.AMBIGUOUS, message, tuple(close))
     if findings.miscalibrated:
         message = "The camera's focal length does not fit the photo. Check the calibration."
@@ -41,6 +44,14 @@ def decide(site: Map, findings: Findings, prior: Prior | None = None) -> Result:
         advice = "Show more of the place" + ("." if query.calibrated else ", or send the camera.")
         return NotLocalized(Reason.WEAK_GEOMETRY, message + advice)
     return _localized(site, query, best)
+
+
+def _can_choose(site: Map, candidates: list[Candidate], prior: Prior) -> bool:
+    """Among many look-alikes some go unfound, so the prior must be too small to hold two."""
+    alike = [c for c in candidates if c.support > RIVAL_RATIO * candidates[0].support]
+    if len(alike) < NEIGHBOURS:
+        return True
+    return bool(2 * prior.radius < pdist([_in_world(site, c).centre for c in alike]).min())
 
 
 def _localized(site: Map, query: Query, best: Candidate) -> Localized:

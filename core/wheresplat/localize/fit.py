@@ -17,6 +17,8 @@ NOISE_RATIO, NOISE_MARGIN_PX = 3.0, 0.15
 # What is known of a camera beforehand, as deviations: its log focal length, its principal
 # point from the picture's centre in focal lengths, and its radial distortion.
 CAMERA_PRIOR = (1.0, 0.01, 0.01, 0.05)
+EXIF_DEVIATION = 0.02  # of a log focal length from EXIF
+INDEPENDENT_MEASUREMENTS = 25  # errors are shared, so against a prior any number count as this many
 # The unknowns: a shift and a turn in the camera's frame, then the camera's four.
 POSE, FOCAL, CENTRE = slice(0, 6), 6, slice(7, 9)
 
@@ -25,6 +27,7 @@ POSE, FOCAL, CENTRE = slice(0, 6), 6, slice(7, 9)
 class Estimate:
     cam_from_map: Pose
     camera: Camera  # PINHOLE, or OPENCV with only k1 once it has been estimated
+    exif_focal: float | None = None  # px, which an estimated camera is expected to be near
 
     def project(self, points: Floats) -> Floats:
         """(..., 2) pixels; far outside the picture for a point behind the camera."""
@@ -122,8 +125,10 @@ def fit_pose(
     centre = points.new_tensor([camera.width / 2, camera.height / 2])
     lens = points.new_tensor([*camera.params[:4], camera.lens.terms.get("k1", 0.0)])
     pose = points.new_tensor(start.cam_from_map.matrix[:3])
-    prior = np.diag([0.0] * 6 + [deviation**-2 for deviation in CAMERA_PRIOR])
-    stiffness, unknowns = points.new_tensor(prior), 10 if free_camera else 6
+    deviations = EXIF_DEVIATION if start.exif_focal else CAMERA_PRIOR[0], *CAMERA_PRIOR[1:]
+    prior = np.diag([0.0] * 6 + [deviation**-2 for deviation in deviations])
+    stiffness = points.new_tensor(prior) * max(1, len(rows) / INDEPENDENT_MEASUREMENTS)
+    unknowns, expected_focal = 10 if free_camera else 6, start.exif_focal or camera.params[0]
     noise = points.new_ones(len(sizes))  # px^2
 
     for step in range(steps + 1):
@@ -141,9 +146,8 @@ def fit_pose(
         normal, pull = moments[:, 1:], moments[:, 0]
         if free_camera:
             normal = normal + stiffness
-            pull[7:] -= stiffness.diagonal()[7:] * torch.cat(
-                [(lens[2:4] - centre) / lens[:2], lens[4:]]
-            )
+            away = [(lens[:1] / expected_focal).log(), (lens[2:4] - centre) / lens[:2], lens[4:]]
+            pull[FOCAL:] -= stiffness.diagonal()[FOCAL:] * torch.cat(away)
         change = torch.linalg.solve_ex(normal, pull)[0]
         pose = _moved(pose, change)
         if free_camera:
@@ -162,7 +166,7 @@ def fit_pose(
     if free_camera:
         camera = Camera("OPENCV", camera.width, camera.height, (*params, 0, 0, 0))
     return Fit(
-        Estimate(Pose(matrix[:, :3], matrix[:, 3]), camera),
+        Estimate(Pose.from_matrix(matrix), camera, start.exif_focal),
         free_camera,
         noise.sqrt().cpu().numpy(),
         pixels.T.cpu().numpy(),

@@ -1,6 +1,6 @@
 """Templates of the landmarks in view, warped from real photos: sharper than any render."""
 
-from functools import lru_cache
+from functools import lru_cache, partial
 
 import numpy as np
 import torch
@@ -21,7 +21,7 @@ CACHED_IMAGES = 512
 class LandmarkPatches:
     def __init__(self, site: Map, keyframes: Viewpoints, device: torch.device) -> None:
         self._map, self._keyframes, self._device = site, keyframes, device
-        self._image = lru_cache(CACHED_IMAGES)(self._decode)
+        self._image = lru_cache(CACHED_IMAGES)(partial(_decode, site, device))
 
     def cut(self, sightings: Sightings, estimate: Estimate, reduction: int) -> PatchSet:
         site, rows = self._map, sightings.observations.T  # (2, N)
@@ -42,6 +42,7 @@ class LandmarkPatches:
         covariances = rate @ site.landmarks.covariances[sightings.landmarks] @ rate.mT
         return PatchSet(templates, points, first.new_tensor(covariances), reduction)
 
-    def _decode(self, keyframe: int, reduction: int) -> Tensor:
-        photo = decode_photo(self._map.keyframes[keyframe].jpeg, colour=False)
-        return torch.from_numpy(reduce(photo.pixels, reduction)).to(self._device)
+
+def _decode(site: Map, device: torch.device, keyframe: int, reduction: int) -> Tensor:
+    photo = decode_photo(site.keyframes[keyframe].jpeg, colour=False)
+    return torch.from_numpy(reduce(photo.pixels, reduction)).to(device)

@@ -16,7 +16,7 @@ from wheresplat.localize.decide import decide
 from wheresplat.localize.hints import Numbers, read_prior
 from wheresplat.localize.landmark_patches import CACHED_IMAGES
 from wheresplat.localize.lift import lift_pixels
-from wheresplat.localize.query import Image, Request
+from wheresplat.localize.query import Image, Request, as_camera
 from wheresplat.localize.result import Result
 from wheresplat.localize.rig import Shot, solve_rig
 from wheresplat.localize.search import Searcher
@@ -84,8 +84,9 @@ class Localizer:
         return replace(solve_rig(self.searcher, shots, ball, watch), timings_ms=watch.read_ms())
 
     @torch.inference_mode()
-    def render(self, camera: Camera, cam_from_world: Pose) -> Pixels:
+    def render(self, camera: Camera | str, cam_from_world: Pose) -> Pixels:
         """The map as RGB, from a pose in the user's frame, without the camera's distortion."""
+        camera = as_camera(camera)
         pinhole = Camera.pinhole(
             camera.width, camera.height, *camera.focal, *camera.principal_point
         )
@@ -95,10 +96,10 @@ class Localizer:
         return (255 * colour.clamp(0, 1)).round().byte().permute(1, 2, 0).contiguous().cpu().numpy()
 
     @torch.inference_mode()
-    def lift(self, camera: Camera, cam_from_world: Pose, pixels: ArrayLike) -> Floats:
+    def lift(self, camera: Camera | str, cam_from_world: Pose, pixels: ArrayLike) -> Floats:
         """(N, 2) pixels as (N, 3) points in the user's frame; NaN where the map has no surface."""
         gaussians, focal = self.searcher.refiner.gaussians, self.searcher.scale.focal
-        rays = camera.unproject(np.asarray(pixels, float).reshape(-1, 2))
+        rays = as_camera(camera).unproject(np.asarray(pixels, float).reshape(-1, 2))
         return self.map.world_from_map.apply(
             lift_pixels(gaussians, self._in_map(cam_from_world), rays, focal)
         )

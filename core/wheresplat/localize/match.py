@@ -13,6 +13,7 @@ from wheresplat.picture import Picture, lookup
 
 PIXELS_PER_KEYPOINT = 300
 MIN_KEYPOINTS = 700
+DENSE_RATIO = 4
 NEIGHBOURS = 3  # beyond the first, they reveal a second place that looks the same
 
 
@@ -25,9 +26,13 @@ class Matches:
     points: Floats  # (N, NEIGHBOURS, 3)
 
 
-def detect(picture: Picture, extractor: Extractor, degrees: float) -> Features:
+def detect(
+    picture: Picture, extractor: Extractor, degrees: float, *, dense: bool = False
+) -> Features:
     count = max(MIN_KEYPOINTS, picture.pixels.size // PIXELS_PER_KEYPOINT)
-    return extract_turned(extractor, picture.pixels, count, degrees)
+    return extract_turned(
+        extractor, picture.pixels, DENSE_RATIO * count if dense else count, degrees
+    )
 
 
 def match(

@@ -57,10 +57,13 @@ class Request:
         mask: Image | Mask | None,
         min_area: int,
     ) -> "Request":
-        camera = Camera.parse(camera) if isinstance(camera, str) else camera
+        camera = None if camera is None else as_camera(camera)
         down = None if gravity is None else read_gravity(gravity)
         valid = None if mask is None else load_mask(mask)
-        return Request(load_photo(image, min_area), camera, down, valid)
+        photo = load_photo(image, min_area)
+        if valid is not None and photo.mirrored:
+            valid = valid[:, ::-1]
+        return Request(photo, camera, down, valid)
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,6 +71,7 @@ class Query:
     picture: Picture
     camera: Camera  # of the photo as sent; only a first guess unless `calibrated`
     calibrated: bool
+    exif_focal: bool  # whether that guess is EXIF's
     upright_degrees: float  # the anticlockwise turn most likely to make it upright
 
     def mirrored(self) -> "Query":
@@ -90,19 +94,16 @@ class Query:
 
 def load_photo(image: Image, min_area: int) -> Photo:
     """In grey, and flipped left to right if its EXIF orientation is a mirrored one."""
-    if isinstance(image, np.ndarray):
-        return _from_array(image)
-    if isinstance(image, bytes | bytearray | memoryview):
-        photo = decode_photo(bytes(image), colour=False, min_area=min_area)
-    else:
-        photo = read_photo(Path(image), colour=False, min_area=min_area)
+    photo = _decode(image, min_area)
     if not photo.mirrored:
         return photo
     # A reduced photo's padding must stay on the right.
     padding = photo.pixels.shape[1] - photo.width / photo.reduction
     flip = np.array([[-1, 0, photo.pixels.shape[1] - 1 - padding], [0, 1, 0]])
     size, border = photo.pixels.shape[::-1], cv2.BORDER_REPLICATE
-    return replace(photo, pixels=cv2.warpAffine(photo.pixels, flip, size, borderMode=border))
+    return replace(
+        photo, pixels=np.asarray(cv2.warpAffine(photo.pixels, flip, size, borderMode=border))
+    )
 
 
 def make_query(request: Request, area: int, focal: float | None = None) -> Query:
@@ -122,7 +123,11 @@ def make_query(request: Request, area: int, focal: float | None = None) -> Query
             raise InputError(f"the mask is {sizes}: their shapes must agree") from None
     picture = prepare(photo.pixels, stored, scale, mask)
     upright = photo.upright_degrees if request.down is None else upright_turn(request.down)
-    return Query(picture, sent, camera is not None, upright)
+    return Query(picture, sent, camera is not None, photo.focal_hint is not None, upright)
+
+
+def as_camera(camera: Camera | str) -> Camera:
+    return Camera.parse(camera) if isinstance(camera, str) else camera
 
 
 def load_mask(mask: Image | Mask) -> Mask:
@@ -132,10 +137,18 @@ def load_mask(mask: Image | Mask) -> Mask:
             raise InputError(f"a mask array has shape (H, W), not {mask.shape}")
         return np.asarray(mask != 0)
     try:
-        pixels = load_photo(mask, 1_000_000).pixels
+        pixels = _decode(mask, 1_000_000).pixels
     except InputError as error:
         raise InputError(f"the mask cannot be read: {error}") from None
-    return pixels > pixels.max() // 2
+    return np.asarray(pixels > pixels.max() // 2)
+
+
+def _decode(image: Image, min_area: int) -> Photo:
+    if isinstance(image, np.ndarray):
+        return _from_array(image)
+    if isinstance(image, bytes | bytearray | memoryview):
+        return decode_photo(bytes(image), colour=False, min_area=min_area)
+    return read_photo(Path(image), colour=False, min_area=min_area)
 
 
 def _guess_camera(photo: Photo) -> Camera:

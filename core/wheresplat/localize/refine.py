@@ -8,12 +8,13 @@ import torch
 from torch import Tensor
 
 from wheresplat.arrays import Floats, Ints, Mask
+from wheresplat.geometry import Camera
 from wheresplat.localize.fit import Estimate, Fit, Measurements, fit_pose
 from wheresplat.localize.landmark_patches import LandmarkPatches
 from wheresplat.localize.query import Query
 from wheresplat.localize.render_patches import SplatView
 from wheresplat.localize.sightings import SightingFinder, Sightings
-from wheresplat.localize.solve import Hypothesis
+from wheresplat.localize.solve import Hypothesis, ransac
 from wheresplat.maps import Map
 from wheresplat.patches.align import SIZE, cornerness
 from wheresplat.picture import reduce
@@ -23,21 +24,24 @@ RENDER_PATCHES = 400
 MIN_PATCHES = 12
 RENDER_WEIGHT = 0.5  # a render's errors are more alike than those of separate photos
 HOLD_OUT_EVERY = 8
-SIDING_STEPS = 25
+SIDING_NOISE, SIDING_PX = 3.0, 0.2  # the patches of one side fit within the sum; noise is the map's
+SIDING_ITERATIONS = 200
 OFFSET_REACH = 0.07  # of the focal length: how far a landmark's offset speaks for the surface
 
 SCOUTS = 200  # patches aligned on the reduced photo, where they reach further
 COARSE, MEDIUM = 4, 2  # reductions
 SCOUT_NOISE = 0.4  # px for each step of reduction: keeps a fit open to a dissenting minority
 MAX_COARSE_PASSES = 4
+IN_PLACE_SAMPLES = 1.5
 SETTLED_PX = 2.0
-MIN_SCOUT_SHARE = 0.1  # that must agree with the pose; chance gives half of this
+MIN_SCOUT_SHARE = 0.06  # that must agree with the pose; chance gives a little less
 LARGE_STEP_PX = 12.0  # after which other landmarks may be in view, so they are chosen again
 
 
 @dataclass(frozen=True, eq=False)
 class Refinement:
     fit: Fit
+    render_agreement: float  # the share of the render's patches that were found in place
     # For each landmark that should be visible:
     points: Floats  # (N, 3)
     found: Floats  # (N, 2) px; NaN where its patch was not found
@@ -69,7 +73,8 @@ class Refiner:
         )
         first = hypothesis.estimate
         sightings = self._sight(target, first, hypothesis.landmarks)
-        if (estimate := self._approach(target, first, sightings[:SCOUTS])) is None:
+        scouts = sightings[~_held_out(sightings)][:SCOUTS]
+        if (estimate := self._approach(target, first, scouts)) is None:
             return None
         if estimate.step_px(first, self._map.points[sightings.landmarks]) > LARGE_STEP_PX:
             sightings = self._sight(target, estimate, hypothesis.landmarks)
@@ -90,7 +95,9 @@ class Refiner:
                 if fit is None:
                     return None
                 before, estimate = estimate, fit.estimate
-                agree = estimate.errors(patches.points, measured.found()) < 1.5 * reduction
+                agree = (
+                    estimate.errors(patches.points, measured.found()) < IN_PLACE_SAMPLES * reduction
+                )
                 if agree.mean() < MIN_SCOUT_SHARE:
                     return None
                 if estimate.step_px(before, patches.points) < SETTLED_PX:
@@ -108,23 +115,42 @@ class Refiner:
         pixels = estimate.project(patches.points)
         offsets = pixels - estimate.project(patches.points - sightings.offsets)
         real = patches.measure(target.pyramid, estimate)
-        rendered = view.cut(target.interior, RENDER_PATCHES).measure(target.pyramid, estimate)
+        drawn = view.cut(target.interior, RENDER_PATCHES)
+        rendered = drawn.measure(target.pyramid, estimate)
         rendered = _shifted(rendered, pixels, offsets, OFFSET_REACH * estimate.camera.focal.mean())
-        held_out = np.arange(len(pixels)) % HOLD_OUT_EVERY == 0
+        held_out = _held_out(sightings)
         sources = [
             replace(real, weights=real.weights * real.weights.new_tensor(~held_out)),
             replace(rendered, weights=rendered.weights * RENDER_WEIGHT),
         ]
         fit = fit_pose(estimate, sources, free_camera=target.free_camera)
         if fit and not fit.as_sharp_as(self.finder.noise_px):
-            # Something may have moved, and left the pose half way between it and the rest.
-            fit = fit_pose(
-                fit.estimate, sources, free_camera=target.free_camera, steps=SIDING_STEPS
-            )
+            fit = self._take_sides(fit, sources)
         if fit is None:
             return None
         corners = cornerness(patches.templates).cpu().numpy()
-        return Refinement(fit, patches.points, real.found(), corners, held_out)
+        agree = fit.estimate.errors(drawn.points, rendered.found()) < IN_PLACE_SAMPLES * MEDIUM
+        share = (agree.sum() + 1) / (len(agree) + 1)  # a render with no edges is no objection
+        return Refinement(fit, share, patches.points, real.found(), corners, held_out)
+
+    def _take_sides(self, fit: Fit, sources: list[Measurements]) -> Fit:
+        """Something may have moved a little, and left the pose half way between it and the rest."""
+        found, camera = sources[0].found(), fit.estimate.camera
+        usable = np.isfinite(found[:, 0])
+        pinhole = Camera.pinhole(camera.width, camera.height, *camera.params[:4])
+        pixels = pinhole.project(camera.unproject(found[usable]))
+        threshold = SIDING_NOISE * self.finder.noise_px + SIDING_PX
+        points = sources[0].points.cpu().numpy()[usable]
+        if (side := ransac(pixels, points, pinhole, threshold, SIDING_ITERATIONS)) is None:
+            return fit
+        start = replace(fit.estimate, cam_from_map=side.cam_from_map)
+        other = fit_pose(start, sources, free_camera=fit.free_camera)
+        return other if other and other.noise_px[0] < fit.noise_px[0] else fit
+
+
+def _held_out(sightings: Sightings) -> Mask:
+    held: Mask = sightings.landmarks % HOLD_OUT_EVERY == 0
+    return held
 
 
 def _shifted(rendered: Measurements, pixels: Floats, offsets: Floats, reach: float) -> Measurements:

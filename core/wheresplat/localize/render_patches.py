@@ -17,7 +17,8 @@ from wheresplat.splats import Gaussians, render
 
 LUMA = (0.299, 0.587, 0.114)
 CELLS = 1000  # the picture is cut into about this many, and each offers its strongest edge
-MIN_ALPHA = 0.8
+SURFACE_ALPHA = 0.5  # from which a pixel has a depth at all
+MIN_ALPHA = 0.8  # from which that depth may steer a pose
 MAX_DEPTH_SPREAD = 0.1  # over a patch, as a share of its depth
 DEPTH_PROBE_PX = 4.0
 HIDDEN_RATIO = 1.15  # a point this far behind the rendered surface is hidden
@@ -40,7 +41,7 @@ class SplatView:
 
     def depths(self, pixels: Floats) -> Floats:
         """(N,) depths; 0 where the splat is thin."""
-        return self._depths_around(pixels)[:, 4]
+        return self._depths_around(pixels, SURFACE_ALPHA)[:, 4]
 
     def cut(self, interior: Mask, count: int) -> PatchSet:
         """At most `count` patches on strong edges, away from jumps in depth."""
@@ -63,18 +64,19 @@ class SplatView:
         strength *= torch.from_numpy(interior[::2, ::2][1:-1, 1:-1].copy()).to(grey.device)
         cell = max(1, min(round(math.sqrt(grey.numel() / CELLS)), *strength.shape))
         best, places = (
-            t.flatten().cpu().numpy() for t in F.max_pool2d_with_indices(strength[None], cell)
+            t.flatten().cpu().numpy()
+            for t in F.max_pool2d_with_indices(strength[None], (cell, cell))
         )
         cells = np.argsort(-best, kind="stable")[: min(count, np.count_nonzero(best))]
         y, x = np.divmod(places[cells], strength.shape[1])
         pixels: Floats = np.stack([x, y], 1) * 2 + 2.5
         return pixels
 
-    def _depths_around(self, pixels: Floats) -> Floats:
+    def _depths_around(self, pixels: Floats, min_alpha: float = MIN_ALPHA) -> Floats:
         """(N, 9) depths on a 3x3 grid round each pixel; 0 where the splat is thin."""
         axes = np.tile(DEPTH_PROBE_PX * np.eye(2), (len(pixels), 1, 1))
         at = Placement.of(pixels, self._depth.device, axes=axes)
         depths: Tensor = sample(self._depth[None], at, 3) * (
-            sample(self._alpha[None], at, 3) > MIN_ALPHA
+            sample(self._alpha[None], at, 3) > min_alpha
         )
         return depths.flatten(1).cpu().numpy()

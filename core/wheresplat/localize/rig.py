@@ -56,9 +56,10 @@ def solve_rig(
     if not places and any(findings.candidates for findings in found):
         message = "The photos' own poses disagree with their relative poses. Check those."
         return NotLocalized(Reason.WEAK_GEOMETRY, message)
-    joint = Findings(found[0].query)
-    for place in places:
-        joint.add(_fuse(place, offsets, found[0].query.picture.camera), 0)
+    joint, camera = Findings(found[0].query), found[0].query.picture.camera
+    for fused in sorted((_fuse(p, offsets, camera) for p in places), key=lambda c: -c.support):
+        if not any(_near(better, fused.estimate.cam_from_map) for better in joint.candidates):
+            joint.candidates.append(fused)
     if joint.candidates and not joint.query.calibrated and not any(0 in place for place in places):
         message = "The first photo was not recognized, so its camera is unknown. Send the camera."
         return NotLocalized(Reason.WEAK_GEOMETRY, message)
@@ -97,9 +98,10 @@ def _fuse(place: dict[int, Candidate], offsets: list[Pose], camera: Camera) -> C
         misses.append(difference(first, start))
     covariance = np.linalg.inv(np.sum(informations, axis=0))
     change: Floats = covariance @ np.einsum("nij,nj->i", informations, misses)
+    # The photos share the map's errors, so their information is averaged rather than summed.
     # Relative poses from a tracker have errors of their own, which show as disagreement.
     spread = np.array(misses) - change
-    covariance = covariance + spread.T @ spread / len(place)
+    covariance = len(place) * covariance + spread.T @ spread / len(place)
     rotation = start.rotation @ Rotation.from_rotvec(-change[3:]).as_matrix()
     pose = Pose(rotation, -rotation @ (start.centre + change[:3]))
     base = place[lead]

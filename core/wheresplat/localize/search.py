@@ -29,6 +29,7 @@ from wheresplat.picture import lookup
 TURNS = (0, 45, 315, 90, 270, 180, 135, 225)  # degrees from upright; XFeat bears about 25
 MIRROR_RATIO = 1.1  # a mirror image that agrees this much better shows the photo to be mirrored
 RECALIBRATION_RATIO = 1.35  # in support or in misses: an estimated camera overrules the given one
+GROSS_FOCAL = 0.12  # a log ratio that no rolling shutter or moved object would feign
 RECALIBRATION_INLIERS = 30  # so many that lead to no pose cast doubt on the given camera
 
 
@@ -77,7 +78,13 @@ class Searcher:
         watch.lap("decode")
         if is_blank(query.picture):
             return Findings(query)
-        return self.challenge(request, self._search(query, TURNS, watch), watch)
+        findings = self._search(query, TURNS, watch)
+        if not findings.candidates:
+            # A photo may overlap the map only where its keypoints are weakest.
+            features = detect(query.picture, self.extractor, query.upright_degrees, dense=True)
+            watch.lap("features")
+            self.attempt(findings, features, 0, watch)
+        return self.challenge(request, findings, watch)
 
     def challenge(self, request: Request, findings: Findings, watch: Stopwatch) -> Findings:
         """Unless the best candidate is beyond doubt, try another camera and the mirror image."""
@@ -86,8 +93,10 @@ class Searcher:
             refound = self._search(unknown, [findings.turn], watch)
             if refound.candidates and _fits_better(refound, findings):
                 findings = refound
-            elif findings.candidates and not refound.candidates:
-                findings.miscalibrated = not findings.candidates[0].focal_fits
+            elif findings.candidates and not findings.candidates[0].focal_fits:
+                findings.miscalibrated = not refound.candidates
+                for other in refound.candidates[:1]:
+                    findings.candidates[0] = findings.candidates[0].covering(other.estimate)
         if findings.candidates and not findings.candidates[0].clear:
             findings.mirrored = self._is_mirrored(findings, watch)
         return findings
@@ -105,9 +114,7 @@ class Searcher:
         matches = match(features, query.picture, self.index, self.map, observed)
         watch.lap("match")
         floor = max([floor, *(RIVAL_SHARE * c.inliers for c in findings.candidates)])
-        found = list(
-            hypotheses(matches, query.picture.camera, query.calibrated, floor, self._device)
-        )
+        found = list(hypotheses(matches, query, floor, self._device))
         if found and len(found[0].landmarks) > findings.most_inliers:
             findings.turn = findings.turn if findings.candidates else turn
             findings.most_inliers = len(found[0].landmarks)
@@ -128,7 +135,8 @@ class Searcher:
 
     def _examine(self, query: Query, hypothesis: Hypothesis, matches: Matches) -> Candidate | None:
         refinement = self.refiner.refine(query, hypothesis)
-        return refinement and verify(hypothesis, refinement, matches, self.refiner.finder.noise_px)
+        noise_px = self.refiner.finder.noise_px
+        return verify(hypothesis, refinement, matches, noise_px) if refinement else None
 
     def _search(
         self, query: Query, turns: Iterable[float], watch: Stopwatch, floor: float = 0
@@ -163,10 +171,11 @@ def _fits_better(refound: Findings, given: Findings) -> bool:
     best = refound.candidates[0]
     focal = refound.query.sent_camera(best.estimate.camera).focal.mean()
     change = np.log(focal / given.query.camera.focal.mean())
-    if abs(change) < OTHER_FOCAL and same_focal(change, best.focal_deviation):
+    certain = not same_focal(change, best.focal_deviation)
+    if abs(change) < OTHER_FOCAL and not certain:
         return False
+    ratio = 1 if certain and abs(change) > GROSS_FOCAL else RECALIBRATION_RATIO
     return all(
-        best.support > RECALIBRATION_RATIO * other.support
-        or RECALIBRATION_RATIO * best.miss_px < other.miss_px
+        best.support > ratio * other.support or ratio * best.miss_px < other.miss_px
         for other in given.candidates[:1]
     )

@@ -132,7 +132,7 @@ class SightingFinder:
 def _unlikeness(
     centre: Floats, points: Floats, owners: Ints, keyframes: Ints, centres: Floats, zooms: Floats
 ) -> Floats:
-    """The angle between the two rays plus half the log change of scale; infinite past the limits."""
+    """The angle between the two rays plus half the log change of scale; infinite if too much."""
     unlikeness = np.empty(len(owners))
     for n in range(len(owners)):
         ours = theirs = both = 1e-30

@@ -1,7 +1,7 @@
 """First poses from the matches, by PnP-RANSAC."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import poselib
@@ -11,6 +11,7 @@ from wheresplat.arrays import Floats, Ints, Mask
 from wheresplat.geometry import Camera, Pose
 from wheresplat.localize.fit import Estimate, Measurements, fit_pose
 from wheresplat.localize.match import Matches
+from wheresplat.localize.query import Query
 
 INLIER_PX = 4.0
 MIN_INLIERS = 15  # random matches give nearly this many
@@ -21,6 +22,7 @@ MAX_HYPOTHESES = 4
 RIVAL_SHARE = 0.3  # of the best hypothesis's inliers
 FOCAL_FACTORS = (1.0, 0.7, 1.4, 0.5, 2.0, 3.0)  # of the guess, tried when the camera is unknown
 FOCAL_SEARCH_PX = 8.0
+FOCAL_PREFERENCE = 1.1  # in inliers, that a later factor needs: on a plane they all fit alike
 OTHER_FOCAL_REACH = 0.05  # focal lengths
 OTHER_FOCAL = 0.04  # a log ratio
 
@@ -32,7 +34,7 @@ class Hypothesis:
 
 
 def hypotheses(
-    matches: Matches, camera: Camera, calibrated: bool, floor: float, device: torch.device
+    matches: Matches, query: Query, floor: float, device: torch.device
 ) -> Iterator[Hypothesis]:
     """The best pose, then any others that explain many of the matches that it leaves over."""
     unused = np.ones(matches.landmarks.shape, bool)
@@ -41,9 +43,9 @@ def hypotheses(
         rows = np.flatnonzero(unused.any(1))[:SAMPLED_MATCHES]
         pixels, points = matches.pixels[rows], matches.points[rows, unused[rows].argmax(1)]
         estimate = (
-            _ransac(pixels, points, camera, INLIER_PX, iterations)
-            if calibrated
-            else _search_focal(pixels, points, camera, iterations, device)
+            ransac(pixels, points, query.picture.camera, INLIER_PX, iterations)
+            if query.calibrated
+            else _search_focal(pixels, points, query, iterations, device)
         )
         if estimate is None:
             return
@@ -66,9 +68,7 @@ def suggests_other_focal(hypothesis: Hypothesis, matches: Matches, device: torch
     """With a wrong focal length one wall still fits well, but the rest of the matches lie near."""
     camera, rows = hypothesis.estimate.camera, slice(SAMPLED_MATCHES // 2)
     # A free camera is expected to be centred, so the pixels are moved to make it so.
-    centred = Camera.pinhole(
-        camera.width, camera.height, *camera.focal, camera.width / 2, camera.height / 2
-    )
+    centred = replace(camera, params=(*camera.focal, camera.width / 2, camera.height / 2))
     pixels = matches.pixels[rows] + centred.principal_point - camera.principal_point
     start, reach = (
         Estimate(hypothesis.estimate.cam_from_map, centred),
@@ -78,7 +78,7 @@ def suggests_other_focal(hypothesis: Hypothesis, matches: Matches, device: torch
     return freed is not None and abs(np.log(freed.camera.focal[0] / camera.focal[0])) > OTHER_FOCAL
 
 
-def _ransac(
+def ransac(
     pixels: Floats, points: Floats, camera: Camera, threshold: float, iterations: int
 ) -> Estimate | None:
     if len(pixels) < MIN_INLIERS:
@@ -100,19 +100,20 @@ def _ransac(
 
 
 def _search_focal(
-    pixels: Floats, points: Floats, guess: Camera, iterations: int, device: torch.device
+    pixels: Floats, points: Floats, query: Query, iterations: int, device: torch.device
 ) -> Estimate | None:
-    best, support = None, MIN_INLIERS - 1
+    guess, best, support = query.picture.camera, None, MIN_INLIERS - 1.0
+    exif_focal = guess.params[0] if query.exif_focal else None
     for factor in FOCAL_FACTORS:
         camera = Camera.pinhole(
             guess.width, guess.height, *guess.focal * factor, *guess.principal_point
         )
-        estimate = _ransac(pixels, points, camera, FOCAL_SEARCH_PX, iterations // 4)
+        estimate = ransac(pixels, points, camera, FOCAL_SEARCH_PX, iterations // 4)
         if (
             estimate
             and (count := (estimate.errors(points, pixels) < FOCAL_SEARCH_PX).sum()) > support
         ):
-            best, support = estimate, count
+            best, support = replace(estimate, exif_focal=exif_focal), FOCAL_PREFERENCE * count
     for threshold in (2 * FOCAL_SEARCH_PX, FOCAL_SEARCH_PX, INLIER_PX):
         best = best and _fit_camera(best, pixels, points, threshold, device)
     return best
@@ -126,4 +127,4 @@ def _fit_camera(
         return None
     keypoints = Measurements.of_keypoints(points[near], pixels[near], threshold / 4, device)
     fit = fit_pose(start, [keypoints], free_camera=True, steps=3)
-    return fit and fit.estimate
+    return fit.estimate if fit else None

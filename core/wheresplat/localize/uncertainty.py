@@ -17,17 +17,12 @@ MAP_NOISE_SHARE = 0.2  # of the map's disagreement with itself, that one view's 
 ALIGNMENT_PX = 0.15  # misses beyond this come from the camera model, such as a rolling shutter
 
 
-def pose_covariance(fit: Fit, map_noise_px: float, reported: Pose) -> Floats:
-    """(6, 6) in the map's frame: position, then rotation about its axes.
-
-    It covers the way from the fitted pose to the `reported` one, if they differ.
-    """
-    fitted = fit.estimate.cam_from_map
-    way = difference(reported, fitted)
+def pose_covariance(fit: Fit, map_noise_px: float) -> Floats:
+    """(6, 6) in the map's frame: position, then rotation about its axes."""
     shared_px = np.hypot(MAP_NOISE_SHARE * map_noise_px, max(0, fit.noise_px[0] - ALIGNMENT_PX))
     in_camera = _analyse(fit, shared_px, POSE.stop)[1][POSE, POSE]
-    to_map = np.kron(np.eye(2), fitted.rotation.T)
-    covariance: Floats = to_map @ in_camera @ to_map.T + np.outer(way, way)
+    to_map = np.kron(np.eye(2), fit.estimate.cam_from_map.rotation.T)
+    covariance: Floats = to_map @ in_camera @ to_map.T
     return covariance
 
 

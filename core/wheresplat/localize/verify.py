@@ -1,6 +1,6 @@
 """Whether the photo bears a pose out, and which of several poses it bears out best."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -9,13 +9,14 @@ from wheresplat.localize.fit import Estimate
 from wheresplat.localize.match import Matches
 from wheresplat.localize.refine import Refinement
 from wheresplat.localize.solve import Hypothesis, inliers
-from wheresplat.localize.uncertainty import focal_error, pose_covariance
+from wheresplat.localize.uncertainty import difference, focal_error, pose_covariance
 
 CONFIRMED_PX, CONFIRMED_NOISE = 2.0, 2.5  # a patch is in place within either; noise is the map's
 REGIONS = 8  # a side
 # Agreement is the share of the corners that should be visible which are found where they should be.
 # A photo of another place scores under 0.05; a mirrored photo of a symmetric place can score 0.5.
 MIN_AGREEMENT, GOOD_AGREEMENT, CLEAR_AGREEMENT = 0.15, 0.3, 0.45
+MIN_RENDER_AGREEMENT = 0.08
 MIN_CORNERS = 20
 MIN_REGIONS = 5
 MAX_POSITION_DEVIATION = 0.025  # of the distance to what is seen
@@ -67,6 +68,11 @@ class Candidate:
             position < MAX_POSITION_DEVIATION * self.distance and rotation < MAX_ROTATION_DEVIATION
         )
 
+    def covering(self, other: Estimate) -> "Candidate":
+        """With a covariance that also reaches another estimate."""
+        way = difference(other.cam_from_map, self.estimate.cam_from_map)
+        return replace(self, covariance=self.covariance + np.outer(way, way))
+
     def same_place(self, other: Estimate) -> bool:
         return self.estimate.step_px(other, self.points, share=0.5) < SAME_PLACE_PX
 
@@ -89,12 +95,13 @@ def verify(
         agreement < MIN_AGREEMENT
         or confirmed.sum() < MIN_CORNERS
         or (agreeing > 1).sum() < MIN_REGIONS
+        or refinement.render_agreement < MIN_RENDER_AGREEMENT
     ):
         return None
 
-    covariance = pose_covariance(fit, map_noise_px, estimate.cam_from_map)
+    covariance = pose_covariance(fit, map_noise_px)
     change, deviation = focal_error(fit, map_noise_px)
-    return Candidate(
+    candidate = Candidate(
         first,
         estimate,
         covariance,
@@ -108,6 +115,7 @@ def verify(
         focal_fits=same_focal(change, deviation),
         focal_deviation=deviation,
     )
+    return candidate.covering(fit.estimate)
 
 
 def same_focal(log_ratio: float, deviation: float) -> bool:

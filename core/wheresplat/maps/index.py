@@ -1,6 +1,8 @@
 """Nearest-neighbour search over the landmarks' descriptors, built for the device on loading."""
 
 import threading
+from functools import cache
+from typing import Any
 
 import faiss
 import numpy as np
@@ -13,12 +15,12 @@ EXACT_UP_TO = 4_000  # descriptors; more are searched approximately on the CPU
 PROBED_LISTS = 8
 RERANKED = 4  # candidates scored exactly, for each neighbour returned
 SCORES_AT_ONCE = 2**27  # bounds the memory of an exhaustive search in torch
+_lock = threading.Lock()  # GPU indexes share their scratch memory, and are not thread-safe
 
 
 class DescriptorIndex:
     def __init__(self, descriptors: Floats, device: torch.device) -> None:
         self._table: Tensor | None = None
-        self._lock = threading.Lock()  # GPU indexes are not thread-safe, even for reads
         self._size, dimensions = descriptors.shape
         if device.type == "cpu":
             self.backend = "faiss-cpu"
@@ -27,9 +29,9 @@ class DescriptorIndex:
             self.backend = "faiss-gpu"
             config = faiss.GpuIndexFlatConfig()
             config.device = device.index or 0
-            self._resources = faiss.StandardGpuResources()
-            self._index = faiss.GpuIndexFlatIP(self._resources, dimensions, config)
-            self._index.add(descriptors)
+            with _lock:
+                self._index = faiss.GpuIndexFlatIP(_gpu_resources(), dimensions, config)
+                self._index.add(descriptors)
         else:
             self.backend = "torch"
             self._table = torch.from_numpy(descriptors).to(device)
@@ -41,16 +43,23 @@ class DescriptorIndex:
             chunks = queries.split(max(1, SCORES_AT_ONCE // self._size))
             scores, rows = zip(*((c @ self._table.T).topk(count) for c in chunks), strict=True)
             return torch.cat(scores).cpu().numpy(), torch.cat(rows).cpu().numpy()
-        with self._lock:
+        with _lock:
             found: tuple[Floats, Ints] = self._index.search(queries.cpu().numpy(), count)
         return found
 
 
-def _cpu_index(descriptors: Floats) -> "faiss.Index":
+@cache
+def _gpu_resources() -> Any:
+    return faiss.StandardGpuResources()
+
+
+def _cpu_index(descriptors: Floats) -> Any:
     size, dimensions = descriptors.shape
     recipe = f"IVF{int(np.sqrt(size) / 2)},PQ{dimensions // 2}x4fs,RFlat"
     exact = size <= EXACT_UP_TO
-    index = faiss.index_factory(dimensions, "Flat" if exact else recipe, faiss.METRIC_INNER_PRODUCT)
+    index: Any = faiss.index_factory(
+        dimensions, "Flat" if exact else recipe, faiss.METRIC_INNER_PRODUCT
+    )
     if not exact:
         index.train(descriptors)
         index.k_factor = RERANKED

@@ -21,6 +21,9 @@ def project(
 ) -> Footprints:
     import gsplat
 
+    if len(means) == 0:  # gsplat divides by their number
+        flat = means[:, :2]
+        return Footprints(means.new_zeros(0, dtype=torch.long), flat, means, means[:, 2], flat)
     _, _, ids, radii, centres, depths, conics, _ = gsplat.fully_fused_projection(
         means,
         None,

@@ -36,6 +36,7 @@ class Capture:
     earth: Georeference | None = None
     cloud: Cloud | None = None
     splat: Splat | None = None  # one that the user trained, which the map adopts
+    recovered: bool = False  # the poses are ours, in a frame that the user has never seen
 
 
 @dataclass(frozen=True, eq=False)

@@ -98,6 +98,7 @@ def _recovered(
     from wheresplat_mapping.recovery import recover_capture  # which loads pycolmap
 
     capture = with_companions(recover_capture(path, camera, scratch, progress), _folder(path))
+    capture = replace(capture, recovered=True)
     if path.is_dir() and (cloud := find_cloud(path)):
         note = f"left out {cloud}: a point cloud needs photos with poses in its frame"
         return replace(capture, notes=(*capture.notes, note))

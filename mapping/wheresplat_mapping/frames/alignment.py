@@ -50,7 +50,8 @@ def align_to_distance(site: Map, picks: Sequence[Pick], metres: float, note: Not
         raise InputError(f"the distance must be a positive number of metres, not {metres:g}")
     if len(names := {pick.point for pick in picks}) != 2:
         raise InputError(f"a distance needs picks of exactly 2 points, not of {len(names)}")
-    points = locate_picks(site, picks, note)
+    # Nothing would reveal a wrong depth here, and it would become the scale of the whole map.
+    points = locate_picks(site, picks, note, lift=False)
     if lost := sorted(names - points.keys()):
         raise InputError(f"cannot find {' or '.join(lost)} in the map; pick it in more photos")
     length = math.dist(*points.values())

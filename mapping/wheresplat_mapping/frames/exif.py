@@ -8,7 +8,7 @@ from typing import Any
 from PIL.ExifTags import GPS, IFD
 from PIL.ExifTags import Base as Tag
 
-from wheresplat.photos import _opened, _reading
+from wheresplat.photos import opened_image, reading_photo
 
 
 @dataclass(frozen=True)
@@ -48,7 +48,7 @@ def read_maker(path: Path) -> str:
 
 def _tags(path: Path, section: IFD | None) -> dict[int, Any]:
     try:
-        with _reading(path) as file, _opened(file) as image:
+        with reading_photo(path) as file, opened_image(file) as image:
             return dict(image.getexif().get_ifd(section) if section else image.getexif())
     except Exception:  # a broken EXIF block is no reason to refuse the photo
         return {}

@@ -32,9 +32,12 @@ def keyframe_finder(site: Map) -> Callable[[str], Keyframe | None]:
 
 
 def locate_picks(
-    site: Map, picks: Sequence[Pick], note: Callable[[str], None]
+    site: Map, picks: Sequence[Pick], note: Callable[[str], None], *, lift: bool = True
 ) -> dict[str, Floats]:
-    """Each point in the world's frame. `note` hears of the picks and points that are left out."""
+    """Each point in the world's frame. `note` hears of the picks and points that are left out.
+
+    With `lift`, a point picked from one side only takes its depth from the map's surface.
+    """
     find, points = keyframe_finder(site), {}
     seen: dict[str, dict[Keyframe, Floats]] = defaultdict(dict)
     for pick in picks:
@@ -52,6 +55,9 @@ def locate_picks(
             if wrong := [keyframe for keyframe in pixels if keyframe not in agreeing]:
                 note(f"Left out the pick of {name} in {_names(wrong)}: the others disagree with it")
             points[name] = site.world_from_map.apply(point)
+            continue
+        if not lift:
+            note(f"Left out {name}: it is picked from one side only")
             continue
         keyframe, pixel = next(iter(pixels.items()))
         cam_from_world = site.world_from_map.move_camera(keyframe.cam_from_map)

@@ -13,7 +13,7 @@ import numpy as np
 
 from wheresplat.arrays import Floats
 from wheresplat.errors import InputError
-from wheresplat.lists import _FIELD, _read_list, _unexpected, checked_pose, photo_name
+from wheresplat.lists import FIELD, checked_pose, photo_name, read_list, unexpected
 
 # What a heading may call each column, in the order in which values are used.
 _HEIGHT = "z|u|up|h|height|alt|altitude|elev|elevation"
@@ -48,7 +48,7 @@ class _Columns:
         first, self._first_row = self._first_row, False
         if numbers or not first:
             return False
-        names = [field.strip('" ') for field in _FIELD.findall(head.lower())][-len(self.axes) :]
+        names = [field.strip('" ') for field in FIELD.findall(head.lower())][-len(self.axes) :]
         for axes in self._layouts:
             order = [i for axis in axes for i, n in enumerate(names) if re.fullmatch(axis, n)]
             if sorted(order) == list(range(len(axes))):
@@ -58,7 +58,7 @@ class _Columns:
 
     def values(self, form: str, head: str, numbers: list[str]) -> tuple[float, ...]:
         if len(numbers) != len(self.axes):
-            raise _unexpected(form, head, numbers)
+            raise unexpected(form, head, numbers)
         values = tuple(float(numbers[column]) for column in self._order)
         if not all(math.isfinite(v) and abs(v) < MAX_COORDINATE for v in values):
             raise InputError(f"{' '.join(numbers)[:60]} are not all plausible coordinates")
@@ -71,13 +71,13 @@ def read_picks(path: Path) -> list[Pick]:
     def row(head: str, numbers: list[str]) -> tuple[str, Pick | None]:
         if columns.is_heading(head, numbers):
             return "", None
-        pixel, fields = columns.values("point photo x y", head, numbers), [*_FIELD.finditer(head)]
+        pixel, fields = columns.values("point photo x y", head, numbers), [*FIELD.finditer(head)]
         if len(fields) < 2:
-            raise _unexpected("point photo x y", head, numbers)
+            raise unexpected("point photo x y", head, numbers)
         point, photo = (photo_name(t.strip('"')) for t in (fields[0][0], head[fields[1].start() :]))
         return f"{point} in {photo}", Pick(point, photo, pixel)
 
-    return [pick for pick in _read_list(path, row, repr).values() if pick]
+    return [pick for pick in read_list(path, row, repr).values() if pick]
 
 
 def read_positions(path: Path) -> Positions:
@@ -96,5 +96,5 @@ def read_positions(path: Path) -> Positions:
             )
         return head, values
 
-    rows = {name: np.array(v) for name, v in _read_list(path, row, repr).items() if v}
+    rows = {name: np.array(v) for name, v in read_list(path, row, repr).items() if v}
     return Positions(rows, columns.axes == GEODETIC_AXES, path.name)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from torch import Tensor
 
-from wheresplat.arrays import Floats, Ints
+from wheresplat.arrays import Floats, Ints, Mask
 from wheresplat.features import Features
 from wheresplat.geometry.viewpoints import Viewpoints, dot, unit
 from wheresplat_mapping.progress import Progress, reported
@@ -27,8 +27,9 @@ def nearest_views(viewpoints: Viewpoints, view: int) -> Ints:
     distances = np.linalg.norm(viewpoints.centres - viewpoints.centres[view], axis=1)
     angles = np.arccos((viewpoints.forward @ viewpoints.forward[view]).clip(-1, 1))
     typical = np.median(np.sort(distances)[:100])  # of the neighbourhood, not of a whole site
-    order = np.argsort(distances / max(typical, 1e-9) + 2 * angles, kind="stable")
-    return order[(order != view) & (angles[order] < np.radians(MAX_AXIS_DEGREES))]
+    order: Ints = np.argsort(distances / max(typical, 1e-9) + 2 * angles, kind="stable")
+    facing: Mask = angles[order] < np.radians(MAX_AXIS_DEGREES)
+    return order[facing & np.not_equal(order, view)]
 
 
 def match_views(viewpoints: Viewpoints, features: list[Features], progress: Progress) -> Matches:

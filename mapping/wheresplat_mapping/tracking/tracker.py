@@ -49,10 +49,13 @@ class _Growing:
     def observed(self, rows: Mask) -> "_Growing":
         """Keep these observations, and the tracks that still have one."""
         kept, tracks = np.unique(self.tracks[rows], return_inverse=True)
-        per_track = self.keypoints, self.points, self.normals, self.covariances
-        return _Growing(
-            self.anchor, *(a[kept] for a in per_track), tracks, self.views[rows], self.pixels[rows]
+        per_track = (
+            self.keypoints[kept],
+            self.points[kept],
+            self.normals[kept],
+            self.covariances[kept],
         )
+        return _Growing(self.anchor, *per_track, tracks, self.views[rows], self.pixels[rows])
 
 
 def track_views(

@@ -35,8 +35,14 @@ class Tracks:
         renumbered[rows] = np.arange(len(rows))
         kept = renumbered[self.tracks] >= 0
         return Tracks(
-            *(a[rows] for a in (self.points, self.normals, self.covariances, self.anchors)),
-            *(a[kept] for a in (renumbered[self.tracks], self.views, self.pixels, self.keypoints)),
+            self.points[rows],
+            self.normals[rows],
+            self.covariances[rows],
+            self.anchors[rows],
+            renumbered[self.tracks][kept],
+            self.views[kept],
+            self.pixels[kept],
+            self.keypoints[kept],
         )
 
     def scaled(self, factor: float) -> Tracks:

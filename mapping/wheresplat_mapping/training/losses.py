@@ -18,11 +18,12 @@ def total_loss(drawn: Rendering, exposure: Tensor, target: Tensor) -> Tensor:
     depth_error = (drawn.depth * inverse_depth - 1).abs().clamp_max(0.5)
     marker = drawn.extra.squeeze(0).clamp(1e-3, 1 - 1e-3)
     cross_entropy = -torch.lerp((1 - marker).log(), marker.log(), markers)
-    return (
+    loss: Tensor = (
         (1 - SSIM_WEIGHT) * F.l1_loss(colour, photo)
         + SSIM_WEIGHT * (1 - ssim(colour, photo))
         + ((DEPTH_WEIGHT * trust * depth_error + MARKER_WEIGHT * cross_entropy) * valid).mean()
     )
+    return loss
 
 
 def ssim(a: Tensor, b: Tensor) -> Tensor:

@@ -22,7 +22,7 @@ def measured(seed, camera=CAMERA, depths=(1, 3), outliers=0, noise=0.1):
 
 def deviation(**scene):
     fit = fit_pose(START, measured(0, **scene), free_camera=False)
-    return np.sqrt(np.trace(pose_covariance(fit, 0, fit.estimate.cam_from_map)[:3, :3]))
+    return np.sqrt(np.trace(pose_covariance(fit, 0)[:3, :3]))
 
 
 def test_the_jacobians_match_autograd():
@@ -59,7 +59,7 @@ def test_the_covariance_holds_the_truth_about_as_often_as_it_says():
         fit = fit_pose(START, measured(seed), free_camera=False)
         pose = fit.estimate.cam_from_map
         error = difference(pose, TRUTH)
-        squares.append(error @ np.linalg.solve(pose_covariance(fit, 0, pose), error))
+        squares.append(error @ np.linalg.solve(pose_covariance(fit, 0), error))
     assert np.mean(np.array(squares) < 12.59) > 0.9
     assert np.median(squares) > 2  # 5.35 if it were exact
 

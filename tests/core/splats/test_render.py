@@ -133,6 +133,7 @@ def test_a_view_of_nothing_is_empty_and_still_differentiable(device):
     assert drawn.alpha.shape == (37, 53)
     assert not drawn.alpha.any()
     assert not gaussians.harmonics.grad.any()
+    assert not render(gaussians[torch.arange(0)], CAMERA, POSE).alpha.any()
 
 
 def test_gaussians_that_are_not_finite_are_not_drawn():

@@ -22,18 +22,18 @@ def project(
     camera: Camera,
 ) -> Footprints:
     lens = tuple(map(float, (*camera.focal, *camera.principal_point, camera.width, camera.height)))
-    return Footprints(*_Project.apply(means, quaternions, scales, cam_from_world, opacities, lens))
+    return Footprints(*_project(means, quaternions, scales, cam_from_world, opacities, lens))
 
 
 def blend(footprints: Footprints, opacities: Tensor, channels: Tensor, camera: Camera) -> Tensor:
     order = torch.from_numpy(_nearest_first(_array(footprints.depths)))
     ellipses = torch.cat([footprints.centres, footprints.conics, opacities[:, None], channels], 1)
     tiles = math.ceil(camera.height / blending.TILE), math.ceil(camera.width / blending.TILE)
-    image: Tensor = _Blend.apply(ellipses, footprints.radii, order, tiles)
+    image: Tensor = _blend(ellipses, footprints.radii, order, tiles)
     return image[:, : camera.height, : camera.width]
 
 
-def _array(tensor: Tensor) -> Floats:
+def _array(tensor: Tensor) -> Any:
     return tensor.detach().contiguous().numpy()
 
 
@@ -64,7 +64,8 @@ class _Project(torch.autograd.Function):
     def backward(ctx: Any, *d_outputs: Tensor) -> tuple[Tensor | None, ...]:
         ids, *inputs, conics = map(_array, ctx.saved_tensors)
         d_inputs = [np.zeros_like(array) for array in inputs]
-        projection.backward(ids, *inputs, ctx.lens, conics, *map(_array, d_outputs[1:4]), *d_inputs)
+        given = [ids, *inputs, ctx.lens, conics, *map(_array, d_outputs[1:4])]
+        projection.backward(*given, *d_inputs)
         return *map(torch.from_numpy, d_inputs), None, None
 
 
@@ -86,7 +87,12 @@ class _Blend(torch.autograd.Function):
     def backward(ctx: Any, *d_outputs: Tensor) -> tuple[Tensor | None, ...]:
         order, image = ctx.saved_tensors
         shares = torch.zeros(torch.get_num_threads(), *ctx.ellipses.shape)
+        starts, listed = ctx.bins
         blending.backward(
-            ctx.ellipses, *ctx.bins, _array(image), _array(d_outputs[0]), shares.numpy()
+            ctx.ellipses, starts, listed, _array(image), _array(d_outputs[0]), shares.numpy()
         )
         return torch.empty_like(shares[0]).index_copy_(0, order, shares.sum(0)), None, None, None
+
+
+_project: Any = _Project.apply
+_blend: Any = _Blend.apply

@@ -25,7 +25,7 @@ E0, E1, E2, E3, E4, E5 = _FIT.convert(kind=np.polynomial.Polynomial).coef.astype
 
 
 @inline
-def _alpha(dx: float, dy: float, xx: float, xy: float, yy: float, opacity: float) -> float:
+def _alpha(dx: f32, dy: f32, xx: f32, xy: f32, yy: f32, opacity: f32) -> f32:
     power = HALF * (xx * dx * dx + yy * dy * dy) + xy * dx * dy
     x = power if power < MAX_POWER else MAX_POWER
     e = E0 + x * (E1 + x * (E2 + x * (E3 + x * (E4 + x * E5))))
@@ -75,13 +75,13 @@ def _start_tile(row: int, column: int, xs: Floats, ys: Floats, transmittance: Fl
 @inline
 def _cover(
     ellipses: Floats,
-    i: int,
+    i: np.uint32,
     xs: Floats,
     ys: Floats,
     transmittance: Floats,
     alphas: Floats,
     weights: Floats,
-) -> float:
+) -> f32:
     """Lay one ellipse behind a tile's others. Returns how much light still passes."""
     x, y, opacity = ellipses[i, 0], ellipses[i, 1], ellipses[i, 5]
     xx, xy, yy = ellipses[i, 2], ellipses[i, 3], ellipses[i, 4]
