@@ -1,15 +1,19 @@
-"""One robust, uncertainty-weighted fit of a pose, and if need be a camera, to points and pixels."""
+"""One robust, uncertainty-weighted fit of a pose, and if need be a camera, to points and pixels.
 
+It runs on the host: on a GPU, launching its steps takes many times longer than computing them.
+"""
+
+import math
 from dataclasses import dataclass
-from functools import cache
+from itertools import accumulate
 
 import numpy as np
-import torch
-from torch import Tensor
 
-from wheresplat.arrays import Floats, Ints
+from wheresplat.arrays import Floats, Ints, Mask
 from wheresplat.geometry import Camera, Pose
+from wheresplat.jit import kernel
 
+MIN_MEASUREMENTS = 6
 CAUCHY_DEVIATIONS = 2.0
 MEDIAN_SQUARED_DEVIATION = 1.386  # of a two-dimensional normal distribution
 NOISE_PX = (0.02, 3.0)  # bounds on the noise that a source's measurements share
@@ -61,26 +65,19 @@ class Estimate:
 class Measurements:
     """From one source, whose shared noise the fit estimates."""
 
-    points: Tensor  # (N, 3)
-    pixels: Tensor  # (N, 2)
-    covariances: Tensor  # (N, 2, 2) px^2, of each by itself
-    weights: Tensor  # (N,); 0 for one that failed
+    points: Floats  # (N, 3)
+    pixels: Floats  # (N, 2); NaN for one that failed
+    covariances: Floats  # (N, 2, 2) px^2, of each by itself
+    weight: float = 1.0
 
     @staticmethod
-    def of_keypoints(
-        points: Floats, pixels: Floats, noise_px: float, device: torch.device
-    ) -> "Measurements":
-        arrays = (
-            points,
-            pixels,
-            np.tile(noise_px**2 * np.eye(2), (len(points), 1, 1)),
-            np.ones(len(points)),
-        )
-        return Measurements(*(torch.from_numpy(a).float().to(device) for a in arrays))
+    def of_keypoints(points: Floats, pixels: Floats, noise_px: float) -> "Measurements":
+        return Measurements(points, pixels, np.tile(noise_px**2 * np.eye(2), (len(points), 1, 1)))
 
-    def found(self) -> Floats:
-        """The pixels, with NaN for those that failed."""
-        return self.pixels.masked_fill(self.weights[:, None] == 0, torch.nan).cpu().numpy()
+    def __getitem__(self, rows: Mask) -> "Measurements":
+        return Measurements(
+            self.points[rows], self.pixels[rows], self.covariances[rows], self.weight
+        )
 
 
 @dataclass(frozen=True, eq=False)
@@ -103,122 +100,103 @@ def fit_pose(
     start: Estimate, sources: list[Measurements], *, free_camera: bool, steps: int = 5
 ) -> Fit | None:
     """Gauss-Newton with Cauchy weights. None if the measurements do not determine a pose."""
-    points, pixels, own, weights = (
-        torch.cat(parts).double()
-        for parts in zip(*(vars(s).values() for s in sources), strict=True)
-    )
-    usable = (weights > 0) & (points.sum(1) + pixels.sum(1) + own.sum((1, 2))).isfinite()
-    rows = usable.nonzero()[:, 0]
-    sizes = torch.stack(
-        [part.sum() for part in usable.split([len(s.points) for s in sources])]
-    ).tolist()
-    if len(rows) < 6:
+    sources = [
+        s[np.isfinite(s.pixels[:, 0] + s.pixels[:, 1] + s.covariances[:, 0, 0])] for s in sources
+    ]
+    sizes = [len(source.points) for source in sources]
+    if sum(sizes) < MIN_MEASUREMENTS:
         return None
-    points, pixels, own, weights = (
-        points[rows].T,
-        pixels[rows].T,
-        own[rows].flatten(1).T,
-        weights[rows],
+    points, pixels, own = (
+        np.concatenate([getattr(source, part) for source in sources], dtype=float)
+        for part in ("points", "pixels", "covariances")
     )
-    source = torch.from_numpy(np.repeat(np.arange(len(sizes)), sizes)).to(points.device)
-    camera = start.camera
-    centre = points.new_tensor([camera.width / 2, camera.height / 2])
-    lens = points.new_tensor([*camera.params[:4], camera.lens.terms.get("k1", 0.0)])
-    pose = points.new_tensor(start.cam_from_map.matrix[:3])
+    weights = np.repeat([source.weight for source in sources], sizes)
+    camera, pose = start.camera, start.cam_from_map
+    centre = np.array([camera.width, camera.height]) / 2
+    lens = np.array([*camera.params[:4], camera.lens.terms.get("k1", 0.0)])
     deviations = EXIF_DEVIATION if start.exif_focal else CAMERA_PRIOR[0], *CAMERA_PRIOR[1:]
     prior = np.diag([0.0] * 6 + [deviation**-2 for deviation in deviations])
-    stiffness = points.new_tensor(prior) * max(1, len(rows) / INDEPENDENT_MEASUREMENTS)
-    unknowns, expected_focal = 10 if free_camera else 6, start.exif_focal or camera.params[0]
-    noise = points.new_ones(len(sizes))  # px^2
+    stiffness = prior * max(1, len(points) / INDEPENDENT_MEASUREMENTS)
+    unknowns, expected_focal = 10 if free_camera else 6, start.exif_focal or lens[0]
+    noise = _medians(start.errors(points, pixels) ** 2, sizes).clip(NOISE_PX[0] ** 2)  # px^2
 
     for step in range(steps + 1):
-        residuals, jacobians = _linearize(pose, lens, points, pixels)
-        if step == 0:
-            noise = _medians(residuals.square().sum(0), sizes).clamp_min(NOISE_PX[0] ** 2)
-        both = _whiten(torch.cat([residuals[:, None], jacobians], 1), own, noise[source])
-        squares = both[:, 0].square().sum(0)
-        both = both * (weights / (1 + squares / CAUCHY_DEVIATIONS**2)).sqrt()
+        shared = np.repeat(noise, sizes)
+        rows, squares, moments = linearize(pose.matrix, lens, points, pixels, own, shared, weights)
+        if not np.isfinite(moments).all():
+            return None
         if step == steps:
             break
-        noise = noise * (_medians(squares, sizes) / MEDIAN_SQUARED_DEVIATION)
-        noise = noise.clamp(NOISE_PX[0] ** 2, NOISE_PX[1] ** 2)
-        moments = (both @ both.mT).sum(0)[1 : unknowns + 1, : unknowns + 1]
-        normal, pull = moments[:, 1:], moments[:, 0]
-        if free_camera:
-            normal = normal + stiffness
-            away = [(lens[:1] / expected_focal).log(), (lens[2:4] - centre) / lens[:2], lens[4:]]
-            pull[FOCAL:] -= stiffness.diagonal()[FOCAL:] * torch.cat(away)
-        change = torch.linalg.solve_ex(normal, pull)[0]
-        pose = _moved(pose, change)
-        if free_camera:
-            zoom = change[FOCAL].clamp(-0.5, 0.5).exp()
-            lens = torch.cat(
-                [lens[:2] * zoom, lens[2:4] + lens[:2] * change[CENTRE], lens[4:] + change[9]]
-            )
+        noise *= _medians(squares, sizes) / MEDIAN_SQUARED_DEVIATION
+        noise = noise.clip(NOISE_PX[0] ** 2, NOISE_PX[1] ** 2)
+        away = [np.log(lens[0] / expected_focal), *(lens[2:4] - centre) / lens[:2], lens[4]]
+        normal = moments[:-1, :-1] + stiffness + np.diag(1e-12 * moments.diagonal()[:-1] + 1e-9)
+        pull = moments[:-1, -1] - stiffness[:, FOCAL:] @ away
+        change = np.linalg.solve(normal[:unknowns, :unknowns], pull[:unknowns])
+        pose, lens = moved(pose, lens, np.append(change, np.zeros(10 - unknowns)))
 
-    matrix, params, whitened = (
-        pose.cpu().numpy(),
-        lens.tolist(),
-        both.permute(2, 0, 1).cpu().numpy(),
-    )
-    if not (np.isfinite(matrix).all() and np.isfinite(params).all()):
-        return None
     if free_camera:
-        camera = Camera("OPENCV", camera.width, camera.height, (*params, 0, 0, 0))
-    return Fit(
-        Estimate(Pose.from_matrix(matrix), camera, start.exif_focal),
-        free_camera,
-        noise.sqrt().cpu().numpy(),
-        pixels.T.cpu().numpy(),
-        whitened[..., 1:],
-        whitened[..., 0],
-        prior,
+        camera = Camera("OPENCV", camera.width, camera.height, (*lens, 0, 0, 0))
+    estimate = Estimate(pose, camera, start.exif_focal)
+    return Fit(estimate, free_camera, np.sqrt(noise), pixels, rows[..., :-1], rows[..., -1], prior)
+
+
+def moved(pose: Pose, lens: Floats, change: Floats) -> tuple[Pose, Floats]:
+    """Apply a change in the ten unknowns. A lens is fx, fy, cx, cy and k1."""
+    x, y, z = change[3:6] / 2
+    cross = np.array([[0, -z, y], [z, 0, -x], [-y, x, 0]])
+    turn = np.eye(3) + 2 / (1 + x * x + y * y + z * z) * (cross + cross @ cross)  # Cayley's map
+    zoom = math.exp(min(max(change[FOCAL], -0.5), 0.5))
+    shifted = lens[2:4] + lens[:2] * change[CENTRE]
+    return Pose(turn, change[:3]) @ pose, np.array(
+        [*lens[:2] * zoom, *shifted, lens[4] + change[9]]
     )
 
 
-def _medians(values: Tensor, sizes: list[int]) -> Tensor:
-    return torch.stack([part.median() for part in values.split(sizes)]).nan_to_num(1.0)
+def _medians(values: Floats, sizes: list[int]) -> Floats:
+    parts = [values[end - size : end] for end, size in zip(accumulate(sizes), sizes, strict=True)]
+    return np.array([np.sort(part)[len(part) // 2] if len(part) else 1.0 for part in parts])
 
 
-def _linearize(pose: Tensor, lens: Tensor, points: Tensor, pixels: Tensor) -> tuple[Tensor, Tensor]:
-    """(2, N) residuals and (2, 10, N) Jacobians, which leave out the distortion's own stretch."""
-    local = torch.addmm(pose[:, 3:], pose[:, :3], points)
-    inverse_depth = 1 / local[2:].clamp_min(1e-6)
-    xy = local[:2] * inverse_depth
-    squares = xy.square()
-    bend = xy * squares.sum(0)
-    focal = lens[:2, None]
-    residuals = pixels - torch.addcmul(lens[2:4, None], focal, torch.addcmul(xy, lens[4], bend))
-    terms = [torch.ones_like(inverse_depth), xy, squares, xy[:1] * xy[1:], bend]
-    terms += [inverse_depth, xy * inverse_depth]
-    return residuals, (focal[..., None] * _jacobian_terms(pose.device)) @ torch.cat(terms)
-
-
-@cache
-@torch.inference_mode(False)  # the cached tensor must also serve autograd
-def _jacobian_terms(device: torch.device) -> Tensor:
-    """(2, 10, 11): each derivative of x and y as a sum of `_linearize`'s terms."""
-    one, x, y, xx, yy, xy, bend_x, bend_y, inverse, x_inverse, y_inverse = np.eye(11)
-    zero = 0 * one
-    of_x = [inverse, zero, -x_inverse, -xy, one + xx, -y, x, one, zero, bend_x]
-    of_y = [zero, inverse, -y_inverse, -one - yy, xy, x, y, zero, one, bend_y]
-    return torch.from_numpy(np.array([of_x, of_y])).to(device)
-
-
-def _whiten(values: Tensor, own: Tensor, shared: Tensor) -> Tensor:
-    """Divide (2, C, N) values by the Cholesky factors of (4, N) covariances plus (N,) variances."""
-    xx = own[0] + shared
-    slope = own[1] / xx
-    rest = (own[3] - slope * own[1]).clamp_min(0) + shared
-    return torch.stack([values[0] * xx.rsqrt(), (values[1] - slope * values[0]) * rest.rsqrt()])
-
-
-def _moved(pose: Tensor, change: Tensor) -> Tensor:
-    """Turn a (3, 4) pose by the Cayley map of change[3:6], and shift it by change[:3]."""
-    half = change[3:6, None] / 2
-    side = torch.linalg.cross(half, pose, dim=0)
-    turned: Tensor = pose + (side + torch.linalg.cross(half, side, dim=0)) * (
-        2 / (1 + half.square().sum())
+@kernel
+def linearize(
+    pose: Floats,
+    lens: Floats,
+    points: Floats,
+    pixels: Floats,
+    own: Floats,
+    shared: Floats,
+    weights: Floats,
+) -> tuple[Floats, Floats, Floats]:
+    """(N, 2, 11) rows of ten derivatives and a residual, whitened and weighted; the (N,) squared
+    deviations; and the rows' (11, 11) moments. Derivatives leave out the distortion's stretch."""
+    rows, squares, moments = (
+        np.empty((len(points), 2, 11)),
+        np.empty(len(points)),
+        np.zeros((11, 11)),
     )
-    turned[:, 3] += change[:3]
-    return turned
+    fx, fy, cx, cy, k1 = lens[0], lens[1], lens[2], lens[3], lens[4]
+    for n in range(len(points)):
+        a, b, c = points[n, 0], points[n, 1], points[n, 2]
+        d = 1 / max(pose[2, 0] * a + pose[2, 1] * b + pose[2, 2] * c + pose[2, 3], 1e-6)
+        x = (pose[0, 0] * a + pose[0, 1] * b + pose[0, 2] * c + pose[0, 3]) * d
+        y = (pose[1, 0] * a + pose[1, 1] * b + pose[1, 2] * c + pose[1, 3]) * d
+        rr = x * x + y * y
+        miss_x = (pixels[n, 0] - cx) / fx - x * (1 + k1 * rr)
+        miss_y = (pixels[n, 1] - cy) / fy - y * (1 + k1 * rr)
+        of_x = d, 0.0, -x * d, -x * y, 1 + x * x, -y, x, 1.0, 0.0, x * rr, miss_x
+        of_y = 0.0, d, -y * d, -1 - y * y, x * y, x, y, 0.0, 1.0, y * rr, miss_y
+        # The Cholesky factor of the covariance.
+        first = own[n, 0, 0] + shared[n]
+        slope = own[n, 0, 1] / first
+        second = max(own[n, 1, 1] - slope * own[n, 0, 1], 0.0) + shared[n]
+        squares[n] = (fx * miss_x) ** 2 / first + (fy * miss_y - slope * fx * miss_x) ** 2 / second
+        weight = weights[n] / (1 + squares[n] / CAUCHY_DEVIATIONS**2)
+        scale_x, scale_y = math.sqrt(weight / first), math.sqrt(weight / second)
+        for i in range(11):
+            rows[n, 0, i] = scale_x * fx * of_x[i]
+            rows[n, 1, i] = scale_y * (fy * of_y[i] - slope * fx * of_x[i])
+        for i in range(11):
+            for j in range(11):
+                moments[i, j] += rows[n, 0, i] * rows[n, 0, j] + rows[n, 1, i] * rows[n, 1, j]
+    return rows, squares, moments

@@ -40,7 +40,7 @@ class LandmarkPatches:
         templates = first.lerp(second, first.new_tensor(sightings.shares)[:, None, None])
         rate = query.pixel_rate(points)
         covariances = rate @ site.landmarks.covariances[sightings.landmarks] @ rate.mT
-        return PatchSet(templates, points, first.new_tensor(covariances), reduction)
+        return PatchSet(templates, points, covariances, reduction)
 
 
 def _decode(site: Map, device: torch.device, keyframe: int, reduction: int) -> Tensor:

@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass
 
+import numpy as np
+import torch
 from torch import Tensor
 
 from wheresplat.arrays import Floats
@@ -16,7 +18,7 @@ STEPS = 3
 class PatchSet:
     templates: Templates  # warped into the query's view
     points: Floats  # (N, 3)
-    covariances: Tensor  # (N, 2, 2) px^2, from doubt about the points
+    covariances: Floats  # (N, 2, 2) px^2, from doubt about the points
     reduction: int = 1  # pixels for each sample of a template
 
     def measure(
@@ -26,10 +28,8 @@ class PatchSet:
         image = pyramid[self.reduction]
         start = Placement.of(estimate.project(self.points) / self.reduction, image.device)
         found = align(self.templates, image[None], start, STEPS)
-        floor = noise_px**2 * start.axes
-        return Measurements(
-            self.templates.new_tensor(self.points),
-            found.placement.centres * self.reduction,
-            self.covariances + found.covariance * self.reduction**2 + floor,
-            (found.correlation > MIN_CORRELATION).float(),
-        )
+        rows = [found.placement.centres, found.covariance.flatten(1), found.correlation[:, None]]
+        pixels, spread, correlation = np.split(torch.cat(rows, 1).cpu().numpy(), [2, 6], axis=1)
+        pixels = np.where(correlation > MIN_CORRELATION, pixels * self.reduction, np.nan)
+        spread = spread.reshape(-1, 2, 2) * self.reduction**2 + noise_px**2 * np.eye(2)
+        return Measurements(self.points, pixels, self.covariances + spread)

@@ -96,7 +96,7 @@ class Refiner:
                     return None
                 before, estimate = estimate, fit.estimate
                 agree = (
-                    estimate.errors(patches.points, measured.found()) < IN_PLACE_SAMPLES * reduction
+                    estimate.errors(patches.points, measured.pixels) < IN_PLACE_SAMPLES * reduction
                 )
                 if agree.mean() < MIN_SCOUT_SHARE:
                     return None
@@ -119,28 +119,25 @@ class Refiner:
         rendered = drawn.measure(target.pyramid, estimate)
         rendered = _shifted(rendered, pixels, offsets, OFFSET_REACH * estimate.camera.focal.mean())
         held_out = _held_out(sightings)
-        sources = [
-            replace(real, weights=real.weights * real.weights.new_tensor(~held_out)),
-            replace(rendered, weights=rendered.weights * RENDER_WEIGHT),
-        ]
+        sources = [real[~held_out], replace(rendered, weight=RENDER_WEIGHT)]
         fit = fit_pose(estimate, sources, free_camera=target.free_camera)
         if fit and not fit.as_sharp_as(self.finder.noise_px):
             fit = self._take_sides(fit, sources)
         if fit is None:
             return None
         corners = cornerness(patches.templates).cpu().numpy()
-        agree = fit.estimate.errors(drawn.points, rendered.found()) < IN_PLACE_SAMPLES * MEDIUM
+        agree = fit.estimate.errors(drawn.points, rendered.pixels) < IN_PLACE_SAMPLES * MEDIUM
         share = (agree.sum() + 1) / (len(agree) + 1)  # a render with no edges is no objection
-        return Refinement(fit, share, patches.points, real.found(), corners, held_out)
+        return Refinement(fit, share, patches.points, real.pixels, corners, held_out)
 
     def _take_sides(self, fit: Fit, sources: list[Measurements]) -> Fit:
         """Something may have moved a little, and left the pose half way between it and the rest."""
-        found, camera = sources[0].found(), fit.estimate.camera
+        found, camera = sources[0].pixels, fit.estimate.camera
         usable = np.isfinite(found[:, 0])
         pinhole = Camera.pinhole(camera.width, camera.height, *camera.params[:4])
         pixels = pinhole.project(camera.unproject(found[usable]))
         threshold = SIDING_NOISE * self.finder.noise_px + SIDING_PX
-        points = sources[0].points.cpu().numpy()[usable]
+        points = sources[0].points[usable]
         if (side := ransac(pixels, points, pinhole, threshold, SIDING_ITERATIONS)) is None:
             return fit
         start = replace(fit.estimate, cam_from_map=side.cam_from_map)
@@ -155,7 +152,9 @@ def _held_out(sightings: Sightings) -> Mask:
 
 def _shifted(rendered: Measurements, pixels: Floats, offsets: Floats, reach: float) -> Measurements:
     """The splat is a mean over all keyframes. Give it the local offsets of the landmarks nearby."""
-    places, shifts = rendered.pixels.new_tensor(pixels), rendered.pixels.new_tensor(offsets)
-    nearness = (-0.5 * (torch.cdist(rendered.pixels, places) / reach).square().clamp_max(60)).exp()
+    places, landmarks, shifts = (
+        torch.from_numpy(a).float() for a in (rendered.pixels, pixels, offsets)
+    )
+    nearness = (-0.5 * (torch.cdist(places, landmarks) / reach).square().clamp_max(60)).exp()
     local = nearness @ shifts / (nearness.sum(1, keepdim=True) + 1e-3)
-    return replace(rendered, pixels=rendered.pixels - local)
+    return replace(rendered, pixels=rendered.pixels - local.numpy())

@@ -53,7 +53,7 @@ class SplatView:
         pixels, depths = pixels[smooth], depths[smooth, 4:5]
         points = self._pose.inverse().apply(self._camera.unproject(pixels) * depths)
         templates = cut_templates(self._grey[None], Placement.of(pixels, self._grey.device))
-        return PatchSet(templates, points, templates.new_zeros(len(points), 2, 2), self._reduction)
+        return PatchSet(templates, points, np.zeros((len(points), 2, 2)), self._reduction)
 
     def _strong_edges(self, interior: Mask, count: int) -> Floats:
         """(N, 2) pixel centres, at most one in each cell. Every other pixel is searched."""

@@ -114,12 +114,12 @@ class Searcher:
         matches = match(features, query.picture, self.index, self.map, observed)
         watch.lap("match")
         floor = max([floor, *(RIVAL_SHARE * c.inliers for c in findings.candidates)])
-        found = list(hypotheses(matches, query, floor, self._device))
+        found = list(hypotheses(matches, query, floor))
         if found and len(found[0].landmarks) > findings.most_inliers:
             findings.turn = findings.turn if findings.candidates else turn
             findings.most_inliers = len(found[0].landmarks)
             if query.calibrated:
-                findings.other_focal = suggests_other_focal(found[0], matches, self._device)
+                findings.other_focal = suggests_other_focal(found[0], matches)
         watch.lap("solve")
         for hypothesis in found:
             known = any(c.good and c.same_place(hypothesis.estimate) for c in findings.candidates)

@@ -5,7 +5,6 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 import poselib
-import torch
 
 from wheresplat.arrays import Floats, Ints, Mask
 from wheresplat.geometry import Camera, Pose
@@ -33,9 +32,7 @@ class Hypothesis:
     landmarks: Ints  # of the inliers, each once
 
 
-def hypotheses(
-    matches: Matches, query: Query, floor: float, device: torch.device
-) -> Iterator[Hypothesis]:
+def hypotheses(matches: Matches, query: Query, floor: float) -> Iterator[Hypothesis]:
     """The best pose, then any others that explain many of the matches that it leaves over."""
     unused = np.ones(matches.landmarks.shape, bool)
     needed, iterations = max(floor, MIN_INLIERS), MAX_ITERATIONS
@@ -45,7 +42,7 @@ def hypotheses(
         estimate = (
             ransac(pixels, points, query.picture.camera, INLIER_PX, iterations)
             if query.calibrated
-            else _search_focal(pixels, points, query, iterations, device)
+            else _search_focal(pixels, points, query, iterations)
         )
         if estimate is None:
             return
@@ -64,7 +61,7 @@ def inliers(estimate: Estimate, matches: Matches, among: Mask | bool = True) -> 
     return np.unique(matches.landmarks[rows, fits[rows].argmax(1)])
 
 
-def suggests_other_focal(hypothesis: Hypothesis, matches: Matches, device: torch.device) -> bool:
+def suggests_other_focal(hypothesis: Hypothesis, matches: Matches) -> bool:
     """With a wrong focal length one wall still fits well, but the rest of the matches lie near."""
     camera, rows = hypothesis.estimate.camera, slice(SAMPLED_MATCHES // 2)
     # A free camera is expected to be centred, so the pixels are moved to make it so.
@@ -74,7 +71,7 @@ def suggests_other_focal(hypothesis: Hypothesis, matches: Matches, device: torch
         Estimate(hypothesis.estimate.cam_from_map, centred),
         OTHER_FOCAL_REACH * camera.focal[0],
     )
-    freed = _fit_camera(start, pixels, matches.points[rows, 0], reach, device)
+    freed = _fit_camera(start, pixels, matches.points[rows, 0], reach)
     return freed is not None and abs(np.log(freed.camera.focal[0] / camera.focal[0])) > OTHER_FOCAL
 
 
@@ -99,9 +96,7 @@ def ransac(
     return Estimate(Pose(found.R, np.array(found.t)), camera)
 
 
-def _search_focal(
-    pixels: Floats, points: Floats, query: Query, iterations: int, device: torch.device
-) -> Estimate | None:
+def _search_focal(pixels: Floats, points: Floats, query: Query, iterations: int) -> Estimate | None:
     guess, best, support = query.picture.camera, None, MIN_INLIERS - 1.0
     exif_focal = guess.params[0] if query.exif_focal else None
     for factor in FOCAL_FACTORS:
@@ -115,16 +110,16 @@ def _search_focal(
         ):
             best, support = replace(estimate, exif_focal=exif_focal), FOCAL_PREFERENCE * count
     for threshold in (2 * FOCAL_SEARCH_PX, FOCAL_SEARCH_PX, INLIER_PX):
-        best = best and _fit_camera(best, pixels, points, threshold, device)
+        best = best and _fit_camera(best, pixels, points, threshold)
     return best
 
 
 def _fit_camera(
-    start: Estimate, pixels: Floats, points: Floats, threshold: float, device: torch.device
+    start: Estimate, pixels: Floats, points: Floats, threshold: float
 ) -> Estimate | None:
     near = start.errors(points, pixels) < threshold
     if near.sum() < MIN_INLIERS:
         return None
-    keypoints = Measurements.of_keypoints(points[near], pixels[near], threshold / 4, device)
+    keypoints = Measurements.of_keypoints(points[near], pixels[near], threshold / 4)
     fit = fit_pose(start, [keypoints], free_camera=True, steps=3)
     return fit.estimate if fit else None

@@ -2,9 +2,11 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 
 import numpy as np
 import torch
+import torch.nn.functional as F
 from numba import prange
 from torch import Tensor
 
@@ -47,6 +49,8 @@ def stack_images(images: Sequence[Tensor]) -> Tensor:
 
 def sample(stack: Tensor, at: Placement, size: int) -> Tensor:
     """(N, size, size) float32 patches. Beyond its edge, the stack repeats that edge."""
+    if len(at.images) == 0:
+        return at.centres.new_empty(0, size, size)
     if stack.is_cuda:
         return sample_with_torch(stack, at, size)
     patches = torch.empty(len(at.images), size, size)
@@ -56,25 +60,27 @@ def sample(stack: Tensor, at: Placement, size: int) -> Tensor:
 
 
 def sample_with_torch(stack: Tensor, at: Placement, size: int) -> Tensor:
-    _, height, width = stack.shape
-    steps = torch.arange(size, device=stack.device) - (size - 1) / 2
-    axes = at.axes[..., None, None]
-    places = (
-        at.centres[..., None, None] - 0.5 + axes[:, :, 0] * steps + axes[:, :, 1] * steps[:, None]
-    )
-    places = places.nan_to_num()
-    x, y = places[:, 0].clamp(0, width - 1.01), places[:, 1].clamp(0, height - 1.01)
-    first = (at.images[:, None, None] * height + y.long()) * width + x.long()
-    a, b, c, d = (stack.flatten()[offset:][first].float() for offset in (0, 1, width, width + 1))
-    across = x.frac()
-    return a.lerp(b, across).lerp(c.lerp(d, across), y.frac())
+    """In few kernel launches: the stack is read as a volume, at whole depths."""
+    offsets, scale = _constants(size, stack.shape, stack.device)
+    flat = torch.cat([at.axes.mT, at.centres[:, None]], 1)  # (N, 3, 2), acting on (u, v, 1)
+    depths = (at.images + 0.5)[:, None, None].expand(-1, size * size, 1)
+    grid = torch.cat([(offsets @ flat).nan_to_num_(), depths], 2).mul_(scale).sub_(1)
+    volume, grid = stack[None, None].float(), grid.view(1, -1, size, size, 3)
+    return F.grid_sample(volume, grid, padding_mode="border", align_corners=False)[0, 0]
+
+
+@lru_cache(256)
+def _constants(size: int, shape: torch.Size, device: torch.device) -> tuple[Tensor, Tensor]:
+    v, u = np.indices((size, size)).reshape(2, -1) - (size - 1) / 2
+    offsets, scale = np.stack([u, v, np.ones_like(u)], 1), 2 / np.array(shape[::-1])
+    return torch.from_numpy(offsets).float().to(device), torch.from_numpy(scale).float().to(device)
 
 
 @kernel
 def _sample_one(image: Floats, centre: Floats, axes: Floats, patch: Floats) -> None:
     f32, one = np.float32, np.uint32(1)
     zero, middle = f32(0), f32((len(patch) - 1) / 2)
-    right, bottom = f32(image.shape[1] - 1.01), f32(image.shape[0] - 1.01)
+    right, bottom = f32(image.shape[1] - 1.002), f32(image.shape[0] - 1.002)
     xx, xy, yx, yy = axes[0, 0], axes[0, 1], axes[1, 0], axes[1, 1]
     for row in range(len(patch)):
         row_x = centre[0] - f32(0.5) + xy * (f32(row) - middle) - xx * middle

@@ -1,9 +1,8 @@
 import numpy as np
 import pytest
-import torch
 
 from wheresplat import Camera, Pose
-from wheresplat.localize.fit import Estimate, Measurements, _linearize, _moved, fit_pose
+from wheresplat.localize.fit import Estimate, Measurements, fit_pose, linearize, moved
 from wheresplat.localize.uncertainty import difference, pose_covariance
 
 CAMERA = Camera.pinhole(640, 480, 500, 500, 320, 240)
@@ -17,7 +16,7 @@ def measured(seed, camera=CAMERA, depths=(1, 3), outliers=0, noise=0.1):
     points = TRUTH.inverse().apply(camera.unproject(pixels) * rng.uniform(*depths, (400, 1)))
     pixels += rng.normal(0, noise, pixels.shape)
     pixels[:outliers] += rng.normal(0, 20, (outliers, 2))
-    return [Measurements.of_keypoints(points, pixels, 0, torch.device("cpu"))]
+    return [Measurements.of_keypoints(points, pixels, 0)]
 
 
 def deviation(**scene):
@@ -25,18 +24,16 @@ def deviation(**scene):
     return np.sqrt(np.trace(pose_covariance(fit, 0)[:3, :3]))
 
 
-def test_the_jacobians_match_autograd():
-    points, pixels = (t.T.double()[:, :20] for t in (measured(0)[0].points, measured(0)[0].pixels))
-    pose, lens = torch.tensor(TRUTH.matrix[:3]), torch.tensor([500, 480, 320, 240, 0.0]).double()
+def test_the_derivatives_match_finite_differences():
+    source, lens = measured(0)[0], np.array([500, 480, 320, 240, 0.0])
+    noise = np.tile([[0.5, 0.2], [0.2, 0.3]], (400, 1, 1)), np.full(400, 1e8), np.ones(400)
 
-    def predicted(change):
-        moved = torch.cat(
-            [lens[:2] * change[6].exp(), lens[2:4] + lens[:2] * change[7:9], change[9:]]
-        )
-        return -_linearize(_moved(pose, change), moved, points, pixels)[0]
+    def rows(change):
+        pose, changed = moved(TRUTH, lens, change)
+        return 1e4 * linearize(pose.matrix, changed, source.points, source.pixels, *noise)[0]
 
-    expected = torch.autograd.functional.jacobian(predicted, torch.zeros(10).double())
-    torch.testing.assert_close(_linearize(pose, lens, points, pixels)[1], expected.mT)
+    numeric = [(rows(-step) - rows(step))[..., -1] / 2e-6 for step in 1e-6 * np.eye(10)]
+    np.testing.assert_allclose(rows(np.zeros(10))[..., :-1], np.stack(numeric, -1), atol=0.02)
 
 
 @pytest.mark.parametrize("seed", range(3))
@@ -73,5 +70,5 @@ def test_the_covariance_grows_for_distant_flat_and_noisy_views():
 
 def test_too_few_measurements_give_no_pose():
     source = measured(0)[0]
-    source.weights[4:] = 0
+    source.pixels[4:] = np.nan
     assert fit_pose(START, [source], free_camera=False) is None

@@ -78,7 +78,10 @@ def image_and_gradients(renderer, gaussians, device):
     probe = torch.randn(image.shape, generator=torch.Generator().manual_seed(0))
     (image * probe.to(device)).sum().backward()
     gradients = {name: tensor.grad.cpu() for name, tensor in gaussians.tensors().items()}
-    return {"image": image.detach().float().cpu(), "view": view.grad.cpu(), **gradients}
+    # Only rigid motions count: renderers differ in how they treat a matrix that is not one.
+    motion = view.grad.cpu()[:3] @ view.detach().cpu().T
+    motion[:, :3] -= motion[:, :3].T.clone()
+    return {"image": image.detach().float().cpu(), "view": motion, **gradients}
 
 
 def assert_agree(found, expected):
