@@ -3,4 +3,4 @@
 curl --silent --show-error --fail-with-body \
     --header "Authorization: Bearer ${WHERESPLAT_API_KEY:-none}" \
     --form "image=@-" --form-string "camera=${4:-}" \
-    "$1/v1/maps/$2/localize" <"$3"
+    "$1/v1/maps/$(printf %s "$2" | sed 's/ /%20/g')/localize" <"$3"

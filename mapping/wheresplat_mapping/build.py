@@ -6,6 +6,7 @@ from os import PathLike
 from pathlib import Path
 
 import cv2
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -13,6 +14,7 @@ from wheresplat.devices import choose_device
 from wheresplat.errors import InputError
 from wheresplat.features import make_extractor
 from wheresplat.features.weights import load_weights
+from wheresplat.geometry import Pose, Similarity
 from wheresplat.maps import Keyframe, Map
 from wheresplat.maps.container import Container
 from wheresplat.splats import Gaussians
@@ -33,7 +35,7 @@ from wheresplat_mapping.work import Work, fingerprint, work_folder
 
 KEYS_PER_LANDMARK = 1.3  # more key Gaussians are trained than kept, so that markers can choose
 KEYFRAME_QUALITY = 90
-UNKNOWN_SCALE = "The units stay arbitrary: recovered poses have no scale until `align` gives one"
+UNKNOWN_SCALE = "Ignored the units given: recovered poses take their scale from depth or `align`"
 Note = Callable[[str], None]
 
 
@@ -69,8 +71,10 @@ def read_source(
         points=options.points,
         splat=options.splat,
     )
+    if options.units == "metres" and not source.recovered:
+        source = replace(source, units="metres")
     source = georeference(source)
-    if source.recovered and options.units == "metres" and source.units != "metres":
+    if options.units == "metres" and source.units != "metres":
         source = replace(source, notes=(*source.notes, UNKNOWN_SCALE))
     for line in source.notes:
         note(line)
@@ -115,11 +119,11 @@ def map_capture(
     landmarks, observations = select_landmarks(geometry, gaussians, landmark_count)
     if work.reused:
         note(f"Reused from an earlier run: {', '.join(work.reused)}")
-    metric = (
-        survey.metric
-        or source.units == "metres"
-        or (options.units == "metres" and not source.recovered)
-    )
+    frame, metric = geometry.views.world_from_map, survey.metric or source.units == "metres"
+    if source.recovered and source.units != "metres" and survey.metres:
+        frame = Similarity(survey.metres / frame.scale, Pose(np.eye(3), np.zeros(3))) @ frame
+        metric = True
+        note("Scaled the recovered poses to metres by the depth images")
     return Map(
         gaussians,
         landmarks,
@@ -127,7 +131,7 @@ def map_capture(
         _keyframes(geometry.views),
         features,
         weights,
-        geometry.views.world_from_map,
+        frame,
         units="metres" if metric else "arbitrary",
         earth=source.earth,
         record={"left_out": source.left_out},

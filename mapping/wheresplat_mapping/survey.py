@@ -65,7 +65,12 @@ def check_survey(geometry: Geometry, cloud: Cloud | None, note: Callable[[str], 
         note(f"seeding from the point cloud {cloud.path}")
     if not any(frame.depth for frame in geometry.views.photos.frames):
         return Survey(points)
-    if (metres := _sensor_scale(geometry)) is None:
+    try:
+        metres = _sensor_scale(geometry)
+    except InputError as error:  # they were found, not asked for
+        note(f"left out the depth images: {error}")
+        return Survey(points)
+    if metres is None:
         note("left out the depth images: they do not agree with the photos and poses")
         return Survey(points)
     unit = metres / geometry.views.world_from_map.scale

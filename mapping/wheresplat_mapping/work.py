@@ -24,7 +24,7 @@ def work_folder(output: Path, kept: Path | None) -> Iterator[Path]:
     try:
         yield folder
     except InputError:
-        if not kept and not (folder / "geometry.stage").exists():  # nothing worth resuming
+        if not kept and not any(folder.rglob("*.stage")):  # nothing worth resuming
             shutil.rmtree(folder, ignore_errors=True)
         raise
     if not kept:

@@ -33,6 +33,7 @@ class Coverage:
     latitude: float
     longitude: float
     radius_m: float
+    spread_m: float  # of the cameras, which is what fixed the map's rotation
 
     @staticmethod
     def of(site: Map) -> "Coverage | None":
@@ -46,7 +47,8 @@ class Coverage:
         )
         latitude, longitude, _ = site.earth.geodetic(site.world_from_map.apply(centre))
         metres = site.world_from_map.scale * site.earth.enu_from_world.scale
-        return Coverage(latitude, longitude, float(radius * metres + site.earth.error_m))
+        spread = float(metres * np.linalg.norm(cameras.std(0)))
+        return Coverage(latitude, longitude, float(radius * metres + site.earth.error_m), spread)
 
     def admits(self, fix: Fix) -> bool:
         offset = pymap3d.geodetic2enu(

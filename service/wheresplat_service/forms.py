@@ -126,7 +126,10 @@ class _MemoryParser(MultiPartParser):
 async def read_form(request: Request, model: type[F]) -> F:
     sent: dict[str, list[str | bytes]] = defaultdict(list)
     for name, value in [*request.query_params.multi_items(), *await _read_parts(request)]:
-        if value or name == "image":  # forms send their empty fields too
+        if name in FILES and value and isinstance(value, str):
+            raise InputError(f"`{name}` came as text: send it as a file, with a filename")
+        # Forms send their empty fields too. In a rig, dropping one would shift the others.
+        if value or name == "image" or (model is RigForm and name == "camera"):
             sent[name].append(value if name in FILES else _as_text(name, value))
     if "image" not in sent:
         raise InputError("no photo was sent: put it in the form's `image` field")

@@ -1,6 +1,7 @@
 """What every request passes before its body is read: keys and limits. Also the access log."""
 
 import asyncio
+import contextlib
 import logging
 import secrets
 import time
@@ -58,6 +59,14 @@ class Gate:
                 headers = MutableHeaders(scope=message)
                 headers["X-Content-Type-Options"] = "nosniff"
                 headers["Cache-Control"] = "no-store"
+            elif more and status >= 400 and _closes(scope):
+                # Closing on an unread body resets the connection, and the reply is lost.
+                await send({**message, "more_body": True})
+                with contextlib.suppress(TimeoutError):
+                    async with asyncio.timeout(limits.LINGER_S):
+                        while (await receive()).get("more_body"):
+                            pass
+                message = {"type": "http.response.body"}
             await send(message)
 
         try:
@@ -84,6 +93,11 @@ class Gate:
         if route not in (*PROBES, "/metrics"):
             fields = {"method": scope["method"], "route": route, "status": status}
             log("request", ms=round(1000 * seconds, 1), **fields, **scope.get("logged", {}))
+
+
+def _closes(scope: Scope) -> bool:
+    asked = Headers(scope=scope).get("connection", "").lower()
+    return scope["http_version"] == "1.0" or asked == "close"
 
 
 def _check_size(size: int, limit: int) -> None:

@@ -21,6 +21,9 @@ from wheresplat_service.queries import NO_MAP, maps_near, placement
 from wheresplat_service.registry import Registry
 from wheresplat_service.schemas import Quaternion
 
+UNKNOWN_MODELS = (None, "UNKNOWN", "UNKNOWN_CAMERA")
+SEA_LEVEL = "sea level"  # how the datum of GPS altitudes starts
+GEOID_RMS_M = 30.0  # of sea level from the ellipsoid, over the Earth
 CHANNELS = {"GRAY8": 1, "RGBA32": 4}
 MAX_VALUES = 100_000
 
@@ -120,23 +123,24 @@ def locate(
     result = localize_among(near, registry.open, image, camera) if near else NO_MAP
     if not isinstance(result, Localized):
         return result, result.to_dict()
-    return result, _response(result, placed[result.map.name].radius_m, geoid_height)
+    return result, _response(result, placed[result.map.name].spread_m, geoid_height)
 
 
-def _response(result: Localized, radius_m: float, geoid_height: float | None) -> dict[str, Any]:
+def _response(result: Localized, spread_m: float, geoid_height: float | None) -> dict[str, Any]:
     earth, pose = result.earth, result.cam_from_world
     assert earth is not None
     latitude, longitude, height = earth.geodetic(pose.centre).tolist()
     datum = earth.datum
-    if geoid_height is not None and "ellipsoid" not in datum.lower():
+    if geoid_height is not None and datum.startswith(SEA_LEVEL):
         height, datum = height + geoid_height, "ellipsoid"
+    doubt_m = math.hypot(earth.error_m, GEOID_RMS_M if datum.startswith(SEA_LEVEL) else 0)
     enu_from_body = earth.enu_from_cam(pose) @ Convention.ROS.opencv_from_camera
     position, rotation = np.sqrt(result.covariance.diagonal().reshape(2, 3).sum(1))
     return {
         "type": "geopose",
         "accuracy": {
-            "position": math.hypot(position * earth.enu_from_world.scale, earth.error_m),
-            "orientation": math.degrees(math.hypot(rotation, earth.error_m / radius_m)),
+            "position": math.hypot(position * earth.enu_from_world.scale, doubt_m),
+            "orientation": math.degrees(math.hypot(rotation, earth.error_m / spread_m)),
         },
         "geopose": {
             "position": {"lat": latitude, "lon": longitude, "h": height},
@@ -164,7 +168,7 @@ def _image(reading: CameraReading) -> bytes | Pixels:
 
 def _camera(reading: CameraReading) -> Camera | None:
     params = reading.params
-    if params is None or not params.model_params or params.model == "UNKNOWN":
+    if params is None or not params.model_params or params.model in UNKNOWN_MODELS:
         return None
     return Camera.parse(" ".join(map(str, [params.model, *reading.size, *params.model_params])))
 

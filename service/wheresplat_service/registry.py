@@ -10,6 +10,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+import torch
 from starlette.exceptions import HTTPException
 
 from wheresplat import InputError, Localizer, Map
@@ -59,6 +60,9 @@ class Registry:
             try:
                 site = Map.load(entry.file.path)
                 localizer = Localizer(site, device=self._settings.device)
+            except (MemoryError, torch.OutOfMemoryError):
+                self._loaded.clear()
+                raise unavailable(f"there was no memory for the map {name!r}; try again") from None
             except Exception:
                 log("map not loaded", logging.ERROR, map=name, trace=True)
                 self._forget(name)

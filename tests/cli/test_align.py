@@ -4,12 +4,12 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from wheresplat import Localizer, Map
+from wheresplat import InputError, Localizer, Map
 from wheresplat.geometry import Pose, Similarity
 from wheresplat.geometry.earth import Georeference
-from wheresplat_mapping.frames.alignment import move_map
+from wheresplat_mapping.frames.alignment import align_to_cameras, move_map
 from wheresplat_mapping.frames.picks import locate_picks
-from wheresplat_mapping.frames.survey import Pick
+from wheresplat_mapping.frames.survey import Pick, read_positions
 
 UTM = np.array([500_000.0, 4_000_000.0, 100.0])
 EARTH = Georeference.among(np.array([[-33.9, 151.2, 40.0]]), "a datum")
@@ -159,3 +159,14 @@ def test_positions_on_a_line_are_refused(run, site):
     keyframes = [replace(k, cam_from_map=Pose(np.eye(3), -line[k.name])) for k in site.keyframes]
     replace(site, keyframes=tuple(keyframes)).save("line.wsmap")
     assert run("align", "line.wsmap", "--cameras", write("c.csv", line)).refused("on a line")
+
+
+def test_three_positions_with_swapped_columns_need_a_heading(site, poses, tmp_path):
+    swapped = {name: poses[name].centre[[1, 0, 2]] for name in list(poses)[::5]}
+    with pytest.raises(InputError, match="tip the map over"):
+        align_to_cameras(site, read_positions(write(tmp_path / "a.csv", swapped)), None, print)
+    headed = write(tmp_path / "a.csv", swapped, "Name,Northing (m),Easting (m),Elevation (m)")
+    aligned = align_to_cameras(site, read_positions(headed), None, print).site
+    np.testing.assert_allclose(
+        aligned.world_from_map.rigid.matrix, site.world_from_map.rigid.matrix, atol=1e-6
+    )

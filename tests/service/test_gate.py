@@ -1,4 +1,6 @@
 import threading
+import urllib.error
+import urllib.request
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -55,6 +57,12 @@ def test_each_key_opens_only_its_routes_and_no_body_is_waited_for(serve, folder)
     for method, path in [("POST", ROUTE), ("POST", "/geopose"), ("PUT", "/v1/maps/room")]:
         assert status(client, head(10**6, method, path)) == 401
     assert (folder / "room.wsmap").exists()
+
+
+def test_a_client_that_closes_still_hears_why_a_large_body_was_refused(serve, folder):
+    url = f"{serve(folder, api_key='user').base_url}{ROUTE}"
+    with pytest.raises(urllib.error.HTTPError, match="401"):
+        urllib.request.urlopen(url, bytes(12_000_000), timeout=20)
 
 
 def test_without_an_admin_key_maps_cannot_be_changed(client):

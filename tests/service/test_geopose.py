@@ -39,7 +39,8 @@ def assert_placed(reply, query, earth, geoid_height=0):
     right, down, forward = true.rotation.T
     axes = Rotation.from_quat(list(answer.geopose.quaternion.model_dump().values())).as_matrix()
     np.testing.assert_allclose(axes.T, [forward, -right, -down], atol=0.01)
-    assert earth.error_m < answer.accuracy.position < 2 * earth.error_m
+    least = 30 if reply.json()["datum"] == "sea level" else earth.error_m
+    assert least < answer.accuracy.position < 2 * least
 
 
 @pytest.mark.parametrize("path", ["/geopose", "/localize/geopose"])
@@ -56,7 +57,9 @@ def test_raw_and_mirrored_pixels_are_read(client, query, earth, name, mode):
     assert_placed(client.post("/geopose", json=sent), query, earth)
 
 
-@pytest.mark.parametrize(("datum", "added"), [("sea level", 28), ("WGS 84 ellipsoid", 0)])
+@pytest.mark.parametrize(
+    ("datum", "added"), [("sea level", 28), ("that of the heights in a.csv", 0)]
+)
 def test_the_geoid_lifts_only_heights_above_sea_level(
     serve, site, earth, query, tmp_path, datum, added
 ):

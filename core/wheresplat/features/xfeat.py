@@ -67,7 +67,7 @@ class XFeat:
 
 def _has_fast_bfloat16(device: torch.device) -> bool:
     # Older torch does not say, and emulated bfloat16 is far slower than float32.
-    features = getattr(torch.cpu, "get_capabilities", dict)()
+    features: dict[str, object] = getattr(torch.cpu, "get_capabilities", dict)()
     return device.type == "cpu" and bool(features.get("avx512_bf16"))
 
 

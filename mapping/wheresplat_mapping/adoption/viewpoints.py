@@ -28,7 +28,7 @@ SCOUT_GAUSSIANS = 300_000
 SHOWING_PX = 0.1  # of a scouting render, that a Gaussian must draw to count
 FIRST_CANDIDATES, ROUNDS, OFFSPRING = 270, 6, 90
 SIZES_PX = 0.7, 4.0  # of the median Gaussian in the first candidates, which sets their distances
-MAX_DISTANCE = 4.5  # in the splat's radii, or a coarse interior would be tried only from outside
+INSIDE = 0.15  # of the splat's radius: or a coarse interior would be tried only from outside
 MUTATION = 0.25  # of the distance
 REPEAT_WORTH = 0.7  # of a Gaussian, each time that a chosen view has already shown it
 DOWNS = np.array([[0.0, 1, 0], [0, 0, -1]])  # COLMAP's usual one, and a z-up frame's
@@ -47,9 +47,9 @@ def choose_viewpoints(splat: Splat, camera: Camera, progress: Progress) -> list[
     gaussians = _thinned(splat.gaussians, rng)
     size = float(gaussians.log_scales.median(1).values.median().exp())
     targets = gaussians.means.numpy()[rng.integers(len(gaussians), size=FIRST_CANDIDATES)]
-    sizes_px = np.geomspace(*SIZES_PX, len(targets))[:, None]
     focal = pinhole_within(camera, CAMERA.width * CAMERA.height).focal[0]
-    distances = min(size * focal, MAX_DISTANCE * SIZES_PX[0]) / sizes_px
+    far, near = size * focal / np.array(SIZES_PX)
+    distances = np.geomspace(far, near if near < 1 else INSIDE, len(targets))[:, None]
     centres = targets + unit(rng.normal(size=targets.shape)) * distances
     chosen: list[_Candidate] = []
     for _ in reported(range(1 + ROUNDS), "Choosing viewpoints", progress):

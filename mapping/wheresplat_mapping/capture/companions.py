@@ -12,6 +12,7 @@ from wheresplat_mapping.capture.photo_folder import (
     DEPTH_FOLDERS,
     MASK_FOLDERS,
     counted,
+    files_in,
     subfolders,
     without_suffix,
 )
@@ -25,14 +26,20 @@ def with_companions(capture: Capture, folder: Path) -> Capture:
     first = capture.frames[0]
     photos = first.path.absolute().parents[first.name.count("/")]
     roots = [folder.absolute(), photos]
-    if photos != roots[0]:
+    if photos != roots[0] or photos.name.lower() == "images":
         roots.insert(1, photos.parent)
     masks, depths = _index(roots, MASK_FOLDERS), _index(roots, DEPTH_FOLDERS)
     listed = {path.absolute() for frame in capture.frames for path in frame.masks}
-    shared = [root / name for root in roots for name in _SHARED_MASKS if (root / name).is_file()]
+    shared = [
+        p for root in roots for p in files_in(root, ".png") if p.name.lower() in _SHARED_MASKS
+    ]
     shared += [masks.pop(key) for key in map(without_suffix, _SHARED_MASKS) if key in masks]
     shared = [path for path in dict.fromkeys(shared) if path not in listed]
-    frames = [_with_own(frame, masks, depths) for frame in capture.frames]
+    folders = {frame.path.parent for frame in capture.frames}
+    pngs = {
+        p.with_name(p.name.casefold()): p for folder in folders for p in files_in(folder, ".png")
+    }
+    frames = [_with_own(frame, masks, depths, pngs) for frame in capture.frames]
     bare = [frame.name for frame in frames if not frame.masks]
     if masks and len(bare) == len(frames):
         raise InputError(
@@ -62,7 +69,9 @@ def _index(roots: list[Path], kind: re.Pattern[str]) -> dict[str, Path]:
     return index
 
 
-def _with_own(frame: Frame, masks: dict[str, Path], depths: dict[str, Path]) -> Frame:
+def _with_own(
+    frame: Frame, masks: dict[str, Path], depths: dict[str, Path], pngs: dict[Path, Path]
+) -> Frame:
     name, path = PurePosixPath(frame.name.casefold()), frame.path
     names = [str(name), without_suffix(str(name))]
     if name.parts[0] in ("rgb", "images", "color") and len(name.parts) > 1:
@@ -70,7 +79,7 @@ def _with_own(frame: Frame, masks: dict[str, Path], depths: dict[str, Path]) -> 
     beside = [f"{stem}{end}" for stem in (path.name, path.stem) for end in _MASK_ENDINGS]
     beside.append(f"dynamic_mask_{path.stem}.png")
     own = [masks[n] for n in names if n in masks][:1]
-    own += filter(Path.is_file, map(path.with_name, beside))
+    own += [pngs[key] for n in beside if (key := path.with_name(n.casefold())) in pngs]
     depth = [depths[n] for n in names if n in depths]
     depth += filter(Path.is_file, [path.with_suffix(".depth.png")])
     return replace(

@@ -1,6 +1,7 @@
 """Photos with a list of poses, as hloc's lines or a TUM trajectory, and a camera beside them."""
 
 import re
+from collections import Counter
 from pathlib import Path, PurePosixPath
 
 from wheresplat.errors import InputError
@@ -95,8 +96,12 @@ def _cameras(folder: Path, names: list[str]) -> dict[str, Camera]:
     files = files_in(folder, ".txt", ".yaml", ".yml", ".json", "")
     for path in (path for path in files if path.name.lower() == "intrinsics.txt"):
         listed = read_intrinsics(path)
-        listed = {PurePosixPath(name).name: own for name, own in listed.items()} | listed
-        cameras = {n: own for n in names if (own := listed.get(n) or listed.get(Path(n).name))}
+        # A file's own name will do, unless two photos or two lines share it.
+        uses = Counter(PurePosixPath(name).name for name in names) | Counter(
+            PurePosixPath(name).name for name in listed
+        )
+        bare = {b: own for n, own in listed.items() if uses[b := PurePosixPath(n).name] == 1}
+        cameras = {n: own for n in names if (own := listed.get(n) or bare.get(Path(n).name))}
         if missing := [name for name in names if name not in cameras]:
             raise InputError(*counted(f"photos that {path} has no camera for", missing))
         return cameras

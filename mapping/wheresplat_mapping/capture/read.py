@@ -11,7 +11,7 @@ from wheresplat_mapping.capture.companions import with_companions
 from wheresplat_mapping.capture.find import find_cloud, find_listing, find_splat
 from wheresplat_mapping.capture.frames import Capture
 from wheresplat_mapping.capture.listing import Listing
-from wheresplat_mapping.capture.photo_folder import photo_files
+from wheresplat_mapping.capture.photo_folder import files_in, photo_files
 from wheresplat_mapping.capture.renders import render_capture
 from wheresplat_mapping.formats.cloud import SUFFIXES, Cloud, read_cloud
 from wheresplat_mapping.formats.splat import Splat, read_splat
@@ -99,8 +99,9 @@ def _recovered(
 
     capture = with_companions(recover_capture(path, camera, scratch, progress), _folder(path))
     capture = replace(capture, recovered=True)
-    if path.is_dir() and (cloud := find_cloud(path)):
-        note = f"left out {cloud}: a point cloud needs photos with poses in its frame"
+    if path.is_dir() and (clouds := files_in(path, *SUFFIXES)):
+        names = ", ".join(map(str, clouds))
+        note = f"left out {names}: a point cloud needs photos with poses in its frame"
         return replace(capture, notes=(*capture.notes, note))
     return capture
 

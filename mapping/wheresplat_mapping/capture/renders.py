@@ -37,7 +37,7 @@ def render_capture(
     if listing:
         check_cameras(splat, listing.source, cameras, poses)
     cameras = [pinhole_within(own, MAX_AREA) for own in cameras]
-    folder, frames = scratch / "renders", []
+    folder, frames = scratch / ".renders", []
     folder.mkdir(parents=True, exist_ok=True)
     for view, entry in enumerate(reported(entries, "Rendering the splat", progress)):
         drawn = render(splat.gaussians, cameras[view], poses[view])

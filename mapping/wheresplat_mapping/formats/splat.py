@@ -88,7 +88,8 @@ def read_splat(path: Path) -> Splat:
         "metres" if _METRIC in ply.comments else "arbitrary",
         () if sound.all() else (broken,),
     )
-    return _before_nerfstudio(splat)
+    ours = any(line.startswith(_ORIGIN) for line in ply.comments)
+    return splat if ours else _before_nerfstudio(splat)
 
 
 def encode_splat(gaussians: Gaussians, origin: Floats, units: str) -> bytes:
@@ -107,7 +108,7 @@ def encode_splat(gaussians: Gaussians, origin: Floats, units: str) -> bytes:
     columns = {
         n: v for names, values in groups for n, v in zip(names, values.numpy().T, strict=True)
     }
-    comments = [f"{_ORIGIN} {' '.join(map(repr, origin.tolist()))}"] if origin.any() else []
+    comments = [f"{_ORIGIN} {' '.join(map(repr, origin.tolist()))}"]
     return encode_ply(columns, comments + [_METRIC] * (units == "metres"))
 
 

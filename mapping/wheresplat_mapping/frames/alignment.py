@@ -16,6 +16,7 @@ from wheresplat.geometry import Pose, Similarity
 from wheresplat.geometry.earth import Georeference
 from wheresplat_mapping.capture.photo_folder import counted
 from wheresplat_mapping.frames.picks import keyframe_finder, locate_picks
+from wheresplat_mapping.frames.plane import plan_from_world
 from wheresplat_mapping.frames.similarity import (
     OUTLIER_RESIDUALS,
     fit_similarity,
@@ -31,6 +32,7 @@ Note = Callable[[str], None]
 # Shares of the points' radius: their median distance from their middle.
 MIN_TOLERANCE, MAX_TOLERANCE, MIN_NOISE = 0.01, 0.05, 0.002
 MAX_TURN_DOUBT_DEGREES = 3.0
+UPRIGHT = 0.9  # the least z of what was up
 MIN_SPAN = 0.05  # of the map's median depth; a shorter distance is lost in the picks' own error
 DISTANCES_M = 1e-6, 1e7
 LISTED = 12  # residuals in a refusal
@@ -133,6 +135,18 @@ def _align(
         earth = Georeference.among(target, f"that of the heights in {known.source}")
         target = earth.to_world(target)
     fit, kept = _fit(list(found), source, target, tolerance)
+    # The mirror image of points on a plane fits too, by tipping the map over.
+    reach = (
+        2 * residuals(fit, source, target)[kept].max() + MIN_NOISE * np.ptp(target, axis=0).max()
+    )
+    mirror, mirror_fits = fit_similarity(-source[kept], target[kept], reach)
+    up = plan_from_world(site)[2]
+    upright, mirror_upright = fit.rigid.rotation[2] @ up, -mirror.rigid.rotation[2] @ up
+    if mirror_fits.all() and not known.ordered and upright < UPRIGHT < mirror_upright:
+        raise InputError(
+            "these positions would tip the map over, as swapped columns do. Give their "
+            "order with a heading, such as 'name northing easting height' or 'name x y z'"
+        )
     misses, site = residuals(fit, source, target), move_map(site, fit)
     if earth:
         site = replace(site, earth=replace(earth, error_m=math.sqrt(np.mean(misses[kept] ** 2))))

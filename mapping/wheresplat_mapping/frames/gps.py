@@ -55,6 +55,8 @@ def move_capture(capture: Capture, new_from_world: Similarity) -> Capture:
 
 def _fit(found: dict[Frame, Fix], capture: Capture) -> tuple[Georeference, list[str]]:
     fixes = {frame: fix for frame, fix in found.items() if fix.height is not None}
+    if not any(fix.height for fix in fixes.values()):  # 0 throughout stands for "unknown"
+        fixes = {}
     if len(fixes) < MIN_FIXES:
         raise InputError(
             f"{len(fixes)} photos have a fix with an altitude, and it takes {MIN_FIXES}"

@@ -35,24 +35,26 @@ class Positions:
     values: dict[str, Floats]  # (3,) metres; or latitude, longitude and height
     geodetic: bool
     source: str  # the file's name
+    ordered: bool = True  # a heading or a pose list has settled the columns' order
 
 
 class _Columns:
     """The order of a file's numbers: the usual one, unless a heading gives another."""
 
     def __init__(self, *layouts: tuple[str, ...]) -> None:
-        self._layouts, self._first_row = layouts, True
+        self._layouts, self._first_row, self.settled = layouts, True, False
         self.axes, self._order = layouts[0], list(range(len(layouts[0])))
 
     def is_heading(self, head: str, numbers: list[str]) -> bool:
         first, self._first_row = self._first_row, False
         if numbers or not first:
             return False
-        names = [field.strip('" ') for field in FIELD.findall(head.lower())][-len(self.axes) :]
+        bare = re.sub(r"[(\[](m|px|deg|°)[)\]]", "", head.lower())  # "Northing (m)"
+        names = [field.strip('" ') for field in FIELD.findall(bare)][-len(self.axes) :]
         for axes in self._layouts:
             order = [i for axis in axes for i, n in enumerate(names) if re.fullmatch(axis, n)]
             if sorted(order) == list(range(len(axes))):
-                self.axes, self._order = axes, order
+                self.axes, self._order, self.settled = axes, order, True
                 return True
         return False
 
@@ -88,6 +90,7 @@ def read_positions(path: Path) -> Positions:
         if columns.is_heading(head, numbers):
             return "", None
         if len(numbers) == 7 and columns.axes == LOCAL_AXES:
+            columns.settled = True
             return head, tuple(checked_pose([float(number) for number in numbers]).centre)
         values = columns.values("name x y z", head, numbers)
         if columns.axes == GEODETIC_AXES and (abs(values[0]) > 90 or abs(values[1]) > 360):
@@ -97,4 +100,4 @@ def read_positions(path: Path) -> Positions:
         return head, values
 
     rows = {name: np.array(v) for name, v in read_list(path, row, repr).items() if v}
-    return Positions(rows, columns.axes == GEODETIC_AXES, path.name)
+    return Positions(rows, columns.axes == GEODETIC_AXES, path.name, columns.settled)

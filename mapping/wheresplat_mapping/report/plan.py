@@ -6,7 +6,7 @@ import numpy as np
 
 from wheresplat.arrays import Floats, Ints
 from wheresplat.maps import Map
-from wheresplat_mapping.report.plane import plan_from_world
+from wheresplat_mapping.frames.plane import plan_from_world
 
 WIDTH, MAX_HEIGHT, MARGIN = 1000, 720, 56
 STRAY_PERCENT = 1.5  # of landmarks on each side, which do not stretch the plan

@@ -1,4 +1,5 @@
 import json
+import re
 
 import numpy as np
 import pytest
@@ -113,11 +114,15 @@ def test_files_are_in_the_layout_that_gsplat_writes(tmp_path):
 def test_nerfstudios_own_frame_is_undone(tmp_path):
     gaussians, trained = some_gaussians(1), Similarity(0.2, Pose(np.eye(3), np.zeros(3)))
     moved = move_gaussians(gaussians, trained @ Similarity(1, MOVE.rigid))
-    (tmp_path / "splat.ply").write_bytes(encode_splat(moved, np.zeros(3), "arbitrary"))
+    ours = encode_splat(moved, np.zeros(3), "arbitrary")
+    (tmp_path / "ours.ply").write_bytes(ours)
+    (tmp_path / "splat.ply").write_bytes(re.sub(rb"comment .*\n", b"", ours, count=1))
     entry = {"transform": MOVE.rigid.matrix[:3].tolist(), "scale": 0.2}
     (tmp_path / "dataparser_transforms.json").write_text(json.dumps(entry))
     splat = read_splat(tmp_path / "splat.ply")
     assert_same_look(gaussians, splat.gaussians, splat.world_from_splat.inverse())
+    exported = read_splat(tmp_path / "ours.ply")  # already in the user's frame
+    assert_same_look(moved, exported.gaussians, exported.world_from_splat.inverse())
 
 
 def test_gaussians_that_are_not_finite_are_counted_out(tmp_path):

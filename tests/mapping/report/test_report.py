@@ -10,9 +10,9 @@ from wheresplat import InputError, Pose
 from wheresplat.geometry import Similarity
 from wheresplat.geometry.earth import Georeference
 from wheresplat.maps import Observations
+from wheresplat_mapping.frames.plane import plan_from_world
 from wheresplat_mapping.report import write_report
 from wheresplat_mapping.report.plan import draw_plan
-from wheresplat_mapping.report.plane import plan_from_world
 from wheresplat_mapping.report.weak_places import find_weak_places
 
 AWKWARD = '<script>"{{ 7 * 7 }}" & é.jpg'
