@@ -43,6 +43,9 @@ def decide(site: Map, findings: Findings, prior: Prior | None = None) -> Result:
         message = "What was recognized is too small, flat or distant to fix a pose. "
         advice = "Show more of the place" + ("." if query.calibrated else ", or send the camera.")
         return NotLocalized(Reason.WEAK_GEOMETRY, message + advice)
+    # A rolling shutter feigns another focal length, so that doubt widens the answer but no more.
+    if findings.recalibrated and best is findings.candidates[0]:
+        best = best.covering(findings.recalibrated)
     return _localized(site, query, best)
 
 

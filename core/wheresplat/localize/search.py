@@ -41,6 +41,7 @@ class Findings:
     most_inliers: int = 0
     other_focal: bool = False  # whether those inliers suggest another focal length
     miscalibrated: bool = False  # the given camera does not fit, and no other was found
+    recalibrated: Estimate | None = None  # another was, but is too little better to overrule it
     mirrored: bool = False
 
     @property
@@ -95,8 +96,7 @@ class Searcher:
                 findings = refound
             elif findings.candidates and not findings.candidates[0].focal_fits:
                 findings.miscalibrated = not refound.candidates
-                for other in refound.candidates[:1]:
-                    findings.candidates[0] = findings.candidates[0].covering(other.estimate)
+                findings.recalibrated = next((c.estimate for c in refound.candidates), None)
         if findings.candidates and not findings.candidates[0].clear:
             findings.mirrored = self._is_mirrored(findings, watch)
         return findings
