@@ -29,7 +29,7 @@ from wheresplat.picture import lookup
 TURNS = (0, 45, 315, 90, 270, 180, 135, 225)  # degrees from upright; XFeat bears about 25
 MIRROR_RATIO = 1.1  # a mirror image that agrees this much better shows the photo to be mirrored
 RECALIBRATION_RATIO = 1.35  # in support or in misses: an estimated camera overrules the given one
-GROSS_FOCAL = 0.12  # a log ratio that no rolling shutter or moved object would feign
+GROSS_FOCAL = 0.12  # a log ratio; beyond it, a well-determined estimate need only fit better
 RECALIBRATION_INLIERS = 30  # so many that lead to no pose cast doubt on the given camera
 
 
@@ -174,7 +174,8 @@ def _fits_better(refound: Findings, given: Findings) -> bool:
     certain = not same_focal(change, best.focal_deviation)
     if abs(change) < OTHER_FOCAL and not certain:
         return False
-    ratio = 1 if certain and abs(change) > GROSS_FOCAL else RECALIBRATION_RATIO
+    gross = certain and best.well_determined and abs(change) > GROSS_FOCAL
+    ratio = 1 if gross else RECALIBRATION_RATIO
     return all(
         best.support > ratio * other.support or ratio * best.miss_px < other.miss_px
         for other in given.candidates[:1]
