@@ -253,6 +253,7 @@ def schemathesis(bench: Bench) -> Figures:
 def kill(bench: Bench) -> Figures:
     """kill -9 in the middle of the body, and at several times after its end."""
     editions, path, found = bench.editions(), bench.maps / f"{bench.name}.wsmap", []
+    hidden = set(bench.maps.glob(".*"))  # schemathesis leaves its caches here
     for share, delay_s in [(0.5, 0.1), (1, 0.0), (1, 0.1), (1, 0.3), (1, 2.0)]:
         with bench.serve() as server:
             method, route, _, headers = change(bench.name, b"")
@@ -265,7 +266,7 @@ def kill(bench: Bench) -> Figures:
         with bench.serve() as server:
             answers = "position" in server.send(bench.calls()[0]).json
         state = dict(zip(editions, ("old", "new"), strict=True)).get(path.read_bytes(), "damaged")
-        found.append(state if answers and not list(bench.maps.glob(".*")) else "unusable")
+        found.append(state if answers and set(bench.maps.glob(".*")) == hidden else "unusable")
         path.write_bytes(editions[0])
     return {"map_after_restart": found}
 
