@@ -10,14 +10,14 @@ from pathlib import Path
 from wheresplat.errors import InputError
 from wheresplat.files import check_writable, read_bytes
 from wheresplat.maps.container import Container, read_container
+from wheresplat.maps.file import check_map_name
 from wheresplat_mapping.capture import Capture, Frame
 
 
 @contextlib.contextmanager
 def work_folder(output: Path, kept: Path | None) -> Iterator[Path]:
     """The user's folder, or a hidden one beside the output that only an unfinished build leaves."""
-    if output.suffix != ".wsmap":  # which also keeps a slip from replacing one of the photos
-        raise InputError(f"a map's name must end in .wsmap, which {output} does not")
+    check_map_name(output)
     folder = kept or output.with_name(f".{output.name}.work")
     check_writable(output)
     check_writable(folder / "geometry.stage")

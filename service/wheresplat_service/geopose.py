@@ -14,10 +14,10 @@ from wheresplat import Camera, InputError, Localized, Pose
 from wheresplat.arrays import Pixels
 from wheresplat.geometry.conventions import Convention
 from wheresplat.localize.atlas import localize_among
-from wheresplat.localize.result import Result
+from wheresplat.localize.result import Result, placement
 from wheresplat.photos import decode_photo
 from wheresplat_service.coverage import Fix
-from wheresplat_service.queries import NO_MAP, maps_near, placement
+from wheresplat_service.queries import NO_MAP, maps_near
 from wheresplat_service.registry import Registry
 from wheresplat_service.schemas import Quaternion
 

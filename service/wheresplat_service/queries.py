@@ -9,7 +9,7 @@ from wheresplat.arrays import Floats, Pixels
 from wheresplat.geometry.conventions import Convention
 from wheresplat.localize.atlas import Signature, localize_among
 from wheresplat.localize.hints import Prior
-from wheresplat.localize.result import Result
+from wheresplat.localize.result import Result, placement
 from wheresplat_service.coverage import Fix
 from wheresplat_service.forms import AnyMapForm, OneMapForm, PhotoForm, QueryForm, RigForm, ViewForm
 from wheresplat_service.pictures import preview
@@ -76,14 +76,6 @@ def maps_near(registry: Registry, fix: Fix | None) -> dict[str, Signature]:
         name: entry.signature
         for name, entry in registry.loaded_first()
         if fix is None or entry.coverage is None or entry.coverage.admits(fix)
-    }
-
-
-def placement(pose: Pose) -> dict[str, dict[str, float]]:
-    quaternion = np.roll(pose.quaternion, -1).tolist()
-    return {
-        "position": _vector(pose.translation),
-        "orientation": dict(zip("xyzw", quaternion, strict=True)),
     }
 
 

@@ -133,6 +133,10 @@ class Camera:
         """Whether `matrix` alone fails to describe the camera."""
         return self.lens.distorts
 
+    def without_distortion(self) -> Camera:
+        """The PINHOLE camera of the same size and matrix."""
+        return Camera.pinhole(self.width, self.height, *self._linear)
+
     def resized(self, width: int, height: int) -> Camera:
         """The camera of the same picture at another size, each axis scaled by itself."""
         sx, sy = width / self.width, height / self.height

@@ -34,8 +34,7 @@ def undistort(pixels: Pixels, camera: Camera) -> tuple[Pixels, Camera, Mask | No
     if pixels.shape[:2] != (camera.height, camera.width):
         raise ValueError(f"pixels of shape {pixels.shape} do not belong to the camera {camera}")
     if not camera.distorted:
-        params = (*camera.focal, *camera.principal_point)
-        return pixels, Camera.pinhole(camera.width, camera.height, *params), None
+        return pixels, camera.without_distortion(), None
     small = camera.width * camera.height <= _MAX_CACHED_PIXELS
     warp = _cached_warp(camera) if small else _warp(camera)
     straight = cv2.remap(

@@ -86,10 +86,7 @@ class Localizer:
     @torch.inference_mode()
     def render(self, camera: Camera | str, cam_from_world: Pose) -> Pixels:
         """The map as RGB, from a pose in the user's frame, without the camera's distortion."""
-        camera = as_camera(camera)
-        pinhole = Camera.pinhole(
-            camera.width, camera.height, *camera.focal, *camera.principal_point
-        )
+        pinhole = as_camera(camera).without_distortion()
         colour = render(
             self.searcher.refiner.gaussians, pinhole, self._in_map(cam_from_world)
         ).colour

@@ -8,7 +8,6 @@ import torch
 from torch import Tensor
 
 from wheresplat.arrays import Floats, Ints, Mask
-from wheresplat.geometry import Camera
 from wheresplat.localize.fit import Estimate, Fit, Measurements, fit_pose
 from wheresplat.localize.landmark_patches import LandmarkPatches
 from wheresplat.localize.query import Query
@@ -134,7 +133,7 @@ class Refiner:
         """Something may have moved a little, and left the pose half way between it and the rest."""
         found, camera = sources[0].pixels, fit.estimate.camera
         usable = np.isfinite(found[:, 0])
-        pinhole = Camera.pinhole(camera.width, camera.height, *camera.params[:4])
+        pinhole = camera.without_distortion()
         pixels = pinhole.project(camera.unproject(found[usable]))
         threshold = SIDING_NOISE * self.finder.noise_px + SIDING_PX
         points = sources[0].points[usable]

@@ -46,7 +46,7 @@ class Localized:
         return {
             "status": "localized",
             "map": asdict(self.map),
-            **_placement(self.cam_from_world),
+            **placement(self.cam_from_world.inverse()),
             **({"earth": self.earth.place(self.cam_from_world)} if self.earth else {}),
             "convention": "opencv",
             "covariance": self.covariance.tolist(),
@@ -69,7 +69,7 @@ class NotLocalized:
     timings_ms: dict[str, float] = field(default_factory=dict)
 
     def to_dict(self) -> dict[str, Any]:
-        rivals = {"candidates": [_placement(pose) for pose in self.candidates]}
+        rivals = {"candidates": [placement(pose.inverse()) for pose in self.candidates]}
         return {
             "status": "not_localized",
             "reason": self.reason.value,
@@ -82,8 +82,7 @@ class NotLocalized:
 Result = Localized | NotLocalized
 
 
-def _placement(cam_from_world: Pose) -> dict[str, dict[str, float]]:
-    world_from_cam = cam_from_world.inverse()
+def placement(world_from_cam: Pose) -> dict[str, dict[str, float]]:
     w, x, y, z = world_from_cam.quaternion.tolist()
     return {
         "position": dict(zip("xyz", world_from_cam.translation.tolist(), strict=True)),

@@ -47,6 +47,11 @@ REFERENCES = {
 }
 
 
+def check_map_name(output: Path) -> None:
+    if output.suffix != ".wsmap":  # which also keeps a slip from replacing one of the photos
+        raise InputError(f"a map's name must end in .wsmap, which {output} does not")
+
+
 def write_map(site: Map, path: Path) -> None:
     descriptors = site.landmarks.descriptors
     levels = np.rint(127 * descriptors / np.abs(descriptors).max(1, keepdims=True))

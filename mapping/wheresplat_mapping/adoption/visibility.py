@@ -21,5 +21,5 @@ def contributions(gaussians: Gaussians, camera: Camera, pose: Pose, planes: Tens
 def pinhole_within(camera: Camera, area: int) -> Camera:
     """The camera without its distortion, at about this many pixels or fewer."""
     scale = min(1.0, math.sqrt(area / (camera.width * camera.height)))
-    pinhole = Camera.pinhole(camera.width, camera.height, *camera.focal, *camera.principal_point)
+    pinhole = camera.without_distortion()
     return pinhole.resized(round(scale * camera.width), round(scale * camera.height))

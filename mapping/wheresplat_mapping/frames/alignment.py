@@ -14,6 +14,7 @@ from wheresplat.arrays import Floats, Mask
 from wheresplat.errors import InputError
 from wheresplat.geometry import Pose, Similarity
 from wheresplat.geometry.earth import Georeference
+from wheresplat.maps.file import check_map_name
 from wheresplat_mapping.capture.photo_folder import counted
 from wheresplat_mapping.frames.picks import keyframe_finder, locate_picks
 from wheresplat_mapping.frames.plane import plan_from_world
@@ -107,8 +108,7 @@ def move_map(site: Map, metres_from_world: Similarity) -> Map:
 
 def save_aligned(site: Map, source: Path, output: Path) -> Path | None:
     """Write the map. If it replaces its `source`, that is first copied; returns the copy."""
-    if output.suffix != ".wsmap":
-        raise InputError(f"a map's name must end in .wsmap, which {output} does not")
+    check_map_name(output)
     backup = None
     try:
         if output.exists() and output.samefile(source):
