@@ -1,6 +1,6 @@
 """3D Gaussians and their one differentiable renderer."""
 
 from wheresplat.splats.gaussians import Gaussians
-from wheresplat.splats.render import Rendering, render
+from wheresplat.splats.render import Rendering, render, render_surface
 
-__all__ = ["Gaussians", "Rendering", "render"]
+__all__ = ["Gaussians", "Rendering", "render", "render_surface"]

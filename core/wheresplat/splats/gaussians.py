@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
 
@@ -17,12 +18,19 @@ class Gaussians:
     opacity_logits: Tensor  # (N,)
     harmonics: Tensor  # (N, (degree + 1)^2, 3) RGB spherical harmonics, degree 0 to 3
     marker_logits: Tensor  # (N,), how likely a keypoint is to be detected here
+    # (N, L): how much each of L changeable lights reaches it. L is 0 under steady light.
+    lights: Tensor = field(default_factory=lambda: torch.empty(0))
+
+    def __post_init__(self) -> None:
+        if self.lights.ndim == 1:
+            object.__setattr__(self, "lights", self.means.new_zeros(len(self.means), 0))
 
     def __len__(self) -> int:
         return len(self.means)
 
     def tensors(self) -> dict[str, Tensor]:
-        return dict(vars(self))
+        """Without `lights`, if there are none."""
+        return {name: t for name, t in vars(self).items() if t.shape[1:] != (0,)}
 
     def apply(self, change: Callable[[Tensor], Tensor]) -> Gaussians:
         return Gaussians(**{name: change(tensor) for name, tensor in self.tensors().items()})
@@ -33,11 +41,16 @@ class Gaussians:
     def with_harmonics(self, count: int) -> Gaussians:
         """The same look, with zeros up to this many harmonics."""
         padding = 0, 0, 0, count - self.harmonics.shape[1]
-        return replace(self, harmonics=torch.nn.functional.pad(self.harmonics, padding))
+        return replace(self, harmonics=F.pad(self.harmonics, padding))
+
+    def with_lights(self, count: int) -> Gaussians:
+        """The same look, with zeros up to this many lights."""
+        return replace(self, lights=F.pad(self.lights, (0, count - self.lights.shape[1])))
 
     def __getitem__(self, rows: Tensor) -> Gaussians:
         return self.apply(lambda tensor: tensor[rows])
 
     def __add__(self, other: Gaussians) -> Gaussians:
-        theirs = other.tensors()
-        return Gaussians(**{k: torch.cat([v, theirs[k]]) for k, v in self.tensors().items()})
+        lights = max(self.lights.shape[1], other.lights.shape[1])
+        ours, theirs = self.with_lights(lights).tensors(), other.with_lights(lights).tensors()
+        return Gaussians(**{name: torch.cat([ours[name], theirs[name]]) for name in ours})

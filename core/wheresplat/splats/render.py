@@ -1,6 +1,6 @@
 """Differentiable rendering. The Gaussians' device chooses the back end."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import torch
 from torch import Tensor
@@ -10,47 +10,108 @@ from wheresplat.splats import cpu, cuda
 from wheresplat.splats.footprints import Footprints
 from wheresplat.splats.gaussians import Gaussians
 from wheresplat.splats.harmonics import shade
+from wheresplat.splats.planes import normals, plane_depths
+
+ONE_SURFACE = 0.01  # of the depth: a blend this near to the median mixes no second surface in
+REACH = 3.0  # deviations: how far from its centre a Gaussian's plane is believed
 
 
 @dataclass(frozen=True, eq=False)
 class Rendering:
     colour: Tensor  # (3, H, W), over black
-    depth: Tensor  # (H, W) expected z; 0 where nothing is drawn
+    depth: Tensor  # (H, W) z; 0 where nothing is drawn
+    normals: Tensor  # (3, H, W) in the camera's frame, blended like colour; (0, H, W) if not asked
     alpha: Tensor  # (H, W)
     extra: Tensor  # (C, H, W), blended like colour
     footprints: Footprints
 
 
 def render(
-    gaussians: Gaussians, camera: Camera, cam_from_world: Pose | Tensor, extra: Tensor | None = None
+    gaussians: Gaussians,
+    camera: Camera,
+    cam_from_world: Pose | Tensor,
+    extra: Tensor | None = None,
+    *,
+    planes: bool = False,
 ) -> Rendering:
     """Draw the Gaussians, and any (N, C) `extra` values of theirs, through a pinhole camera.
 
-    Gradients reach the Gaussians, `extra`, and `cam_from_world` when it is a (4, 4) tensor.
+    Depth is the mean of the Gaussians' centres or, with `planes`, of their planes, which also give
+    normals. Gradients reach the Gaussians, `extra`, and `cam_from_world` if it is a (4, 4) tensor.
     """
-    if camera.distorted:
-        raise ValueError("render() takes a camera without distortion")
-    means = gaussians.means
-    backend = cuda if means.is_cuda else cpu
-    if isinstance(cam_from_world, Pose):
-        cam_from_world = means.new_tensor(cam_from_world.matrix)
-    opacities = gaussians.opacity_logits.sigmoid()
-    footprints = backend.project(
-        means, gaussians.quaternions, gaussians.log_scales.exp(), opacities, cam_from_world, camera
-    )
-
-    def visible(values: Tensor) -> Tensor:
-        return values.index_select(0, footprints.ids)
-
-    centre = -cam_from_world[:3, 3] @ cam_from_world[:3, :3]
+    view = _matrix(cam_from_world, gaussians)
+    footprints, opacities = project(gaussians, camera, view)
+    ids = footprints.ids
+    offsets = gaussians.means.index_select(0, ids) + view[:3, 3] @ view[:3, :3]
     channels = [
-        shade(visible(gaussians.harmonics), visible(means) - centre),
-        footprints.depths[:, None],
-        torch.ones_like(footprints.depths)[:, None],  # blends to alpha
+        shade(gaussians.harmonics.index_select(0, ids), offsets),
+        torch.ones_like(opacities)[:, None],  # blends to alpha
+        _planes(gaussians, ids, offsets, view).T if planes else footprints.depths[:, None],
     ]
     if extra is not None:
-        channels.append(visible(extra))
-    image = backend.blend(footprints, visible(opacities), torch.cat(channels, 1), camera)
-    colour, depth, alpha, rest = image.split([3, 1, 1, len(image) - 5])
-    depth, alpha = depth.squeeze(0), alpha.squeeze(0)
-    return Rendering(colour, depth / alpha.clamp_min(1e-10), alpha, rest, footprints)
+        channels.append(extra.index_select(0, ids))
+    image = blend(footprints, opacities, torch.cat(channels, 1), camera)
+    width = channels[2].shape[1]
+    colour, alpha, shape, rest = image.split([3, 1, width, len(image) - 4 - width])
+    alpha = alpha.squeeze(0)
+    if planes:
+        depth = plane_depths(shape, camera, alpha.detach())
+    else:
+        depth = shape.squeeze(0) / alpha.clamp_min(1e-10)
+    return Rendering(colour, depth, shape[:-1], alpha, rest, footprints)
+
+
+@torch.no_grad()
+def render_surface(
+    gaussians: Gaussians, camera: Camera, cam_from_world: Pose, extra: Tensor | None = None
+) -> Rendering:
+    """As `render`, but with unit normals, and a depth that lies on one surface even at an edge.
+
+    That surface is the median's, where half of the light has been stopped. Without one, both are 0.
+    """
+    drawn = render(gaussians, camera, cam_from_world, extra, planes=True)
+    footprints, view = drawn.footprints, _matrix(cam_from_world, gaussians)
+    ids = footprints.ids
+    if len(ids) == 0:
+        return drawn
+    # gsplat has no median, so either back end's ellipses go through the one kernel that has.
+    medians = cpu.median_rows(footprints, gaussians.opacity_logits[ids].sigmoid(), camera)
+    medians = medians.to(ids.device)
+    offsets = gaussians.means[ids] + view[:3, 3] @ view[:3, :3]
+    own = _planes(gaussians, ids, offsets, view)[:, medians]
+    centre = footprints.depths[medians]
+    reach = REACH * gaussians.log_scales[ids].amax(1).exp()[medians]
+    median = plane_depths(own, camera, 1.0).clamp(centre - reach, centre + reach).clamp_min(0)
+    single, solid = (drawn.depth - median).abs() < ONE_SURFACE * median, medians >= 0
+    length = drawn.normals.square().sum(0).sqrt().clamp_min(1e-10)
+    depth = torch.where(single, drawn.depth, median)
+    return replace(drawn, depth=depth * solid, normals=drawn.normals / length * solid)
+
+
+def project(
+    gaussians: Gaussians, camera: Camera, cam_from_world: Pose | Tensor
+) -> tuple[Footprints, Tensor]:
+    """The ellipses of the Gaussians that reach the image, and their opacities."""
+    if camera.distorted:
+        raise ValueError("rendering takes a camera without distortion")
+    means, view = gaussians.means, _matrix(cam_from_world, gaussians)
+    opacities, scales = gaussians.opacity_logits.sigmoid(), gaussians.log_scales.exp()
+    backend = cuda if means.is_cuda else cpu
+    footprints = backend.project(means, gaussians.quaternions, scales, opacities, view, camera)
+    return footprints, opacities.index_select(0, footprints.ids)
+
+
+def blend(footprints: Footprints, opacities: Tensor, channels: Tensor, camera: Camera) -> Tensor:
+    """The (C, H, W) image of the ellipses' (V, C) channels."""
+    return (cuda if channels.is_cuda else cpu).blend(footprints, opacities, channels, camera)
+
+
+def _matrix(pose: Pose | Tensor, gaussians: Gaussians) -> Tensor:
+    return gaussians.means.new_tensor(pose.matrix) if isinstance(pose, Pose) else pose
+
+
+def _planes(gaussians: Gaussians, ids: Tensor, offsets: Tensor, view: Tensor) -> Tensor:
+    """(4, V): normals in the camera's frame, then distances from the camera."""
+    shapes = gaussians.quaternions.index_select(0, ids), gaussians.log_scales.index_select(0, ids)
+    facing = normals(offsets, *shapes)
+    return torch.cat([view[:3, :3] @ facing, -(facing * offsets.T).sum(0, keepdim=True)])

@@ -7,10 +7,11 @@ import numpy as np
 import pytest
 import torch
 from kornia.geometry.conversions import quaternion_to_rotation_matrix
+from scipy.spatial.transform import Rotation
 from scipy.special import sph_harm_y
 
 from wheresplat.geometry import Camera, Pose
-from wheresplat.splats import Gaussians, render
+from wheresplat.splats import Gaussians, render, render_surface
 from wheresplat.splats.harmonics import shade
 
 CAMERA = Camera.pinhole(53, 37, 50, 46, 25, 20)
@@ -152,3 +153,42 @@ def test_threads_may_render_at_once():
     with ThreadPoolExecutor(4) as pool:
         images = list(pool.map(lambda _: render(gaussians, CAMERA, POSE).colour, range(16)))
     assert all(torch.equal(image, expected) for image in images)
+
+
+def wall(normal, centre, reach, device):
+    """Flat Gaussians that tile a square of a plane."""
+    turn = Rotation.align_vectors([normal], [[0, 0, 1]])[0]
+    grid = np.stack(np.meshgrid(*[np.linspace(-reach, reach, 21)] * 2, 0), -1).reshape(-1, 3)
+    parts = (
+        turn.apply(grid) + centre,
+        np.tile(turn.as_quat(scalar_first=True), (len(grid), 1)),
+        np.tile(np.log([reach / 12, reach / 12, 1e-4]), (len(grid), 1)),
+        np.full(len(grid), 3),
+        np.zeros((len(grid), 1, 3)),
+        np.zeros(len(grid)),
+    )
+    return Gaussians(*(torch.tensor(part, dtype=torch.float32, device=device) for part in parts))
+
+
+@pytest.mark.parametrize("device", DEVICES)
+def test_a_slanted_wall_has_its_planes_depth_and_normal(device):
+    normal = np.array([0.6, 0, -0.8])
+    slanted = wall(normal, [2, 0, 1.5], 7, device)
+    rays = CAMERA.unproject(np.stack(np.indices((37, 53))[::-1], -1) + 0.5)
+    seen = POSE.rotation @ normal
+    expected = (seen @ POSE.translation) / (rays @ seen)
+    drawn = render_surface(slanted, CAMERA, POSE)
+    np.testing.assert_allclose(drawn.depth.cpu(), expected, rtol=1e-3)
+    np.testing.assert_allclose(drawn.normals.flatten(1).T.cpu() @ seen, 1, atol=1e-4)
+    assert np.abs(render(slanted, CAMERA, POSE).depth.cpu().numpy() / expected - 1).max() > 0.03
+
+
+@pytest.mark.parametrize("device", DEVICES)
+def test_at_an_edge_the_surface_is_the_near_one_or_the_far_one(device):
+    both = wall([0, 0, 1], [0, 0, 2], 0.3, device) + wall([0, 0, 1], [0, 0, 4], 1.2, device)
+    ahead = Pose(np.eye(3), np.zeros(3))
+    assert ((render(both, CAMERA, ahead, planes=True).depth - 3).abs() < 0.8).any()
+    depths = render_surface(both, CAMERA, ahead).depth
+    assert (2 * (depths / 2).round() - depths).abs().max() < 0.05
+    assert (depths / 2).round().unique().tolist() == [0, 1, 2]
+    assert not render_surface(both, CAMERA, Pose(np.eye(3), np.array([0, 0, -9.0]))).depth.any()

@@ -1,5 +1,5 @@
 """The CPU back end: Numba kernels that give gsplat's results."""
 
-from wheresplat.splats.cpu.autograd import blend, project
+from wheresplat.splats.cpu.autograd import blend, median_rows, project
 
-__all__ = ["blend", "project"]
+__all__ = ["blend", "median_rows", "project"]

@@ -28,9 +28,22 @@ def project(
 def blend(footprints: Footprints, opacities: Tensor, channels: Tensor, camera: Camera) -> Tensor:
     order = torch.from_numpy(_nearest_first(_array(footprints.depths)))
     ellipses = torch.cat([footprints.centres, footprints.conics, opacities[:, None], channels], 1)
-    tiles = math.ceil(camera.height / blending.TILE), math.ceil(camera.width / blending.TILE)
-    image: Tensor = _blend(ellipses, footprints.radii, order, tiles)
+    image: Tensor = _blend(ellipses, footprints.radii, order, _tiles(camera))
     return image[:, : camera.height, : camera.width]
+
+
+def median_rows(footprints: Footprints, opacities: Tensor, camera: Camera) -> Tensor:
+    """(H, W): the ellipse behind which less than half of the light is left, or -1."""
+    order, tiles = _nearest_first(_array(footprints.depths.cpu())), _tiles(camera)
+    ellipses = torch.cat([footprints.centres, footprints.conics, opacities[:, None]], 1)
+    ellipses, radii = (_array(t.float().cpu())[order] for t in (ellipses, footprints.radii))
+    places = np.full(np.multiply(tiles, blending.TILE), -1)
+    blending.medians(ellipses, *blending.bin_ellipses(ellipses, radii, *tiles), places)
+    return torch.from_numpy(np.append(order, -1)[places[: camera.height, : camera.width]])
+
+
+def _tiles(camera: Camera) -> tuple[int, int]:
+    return math.ceil(camera.height / blending.TILE), math.ceil(camera.width / blending.TILE)
 
 
 def _array(tensor: Tensor) -> Any:

@@ -187,6 +187,29 @@ def _unblend_row(
                 break
 
 
+@kernel
+def medians(ellipses: Floats, starts: Ints, listed: Ints, image: Ints) -> None:
+    """Write each pixel's first ellipse that leaves less than half of the light."""
+    columns = image.shape[1] // TILE
+    xs, ys = carray(stack_floats(AREA), AREA), carray(stack_floats(AREA), AREA)
+    alphas, weights = carray(stack_floats(AREA), AREA), carray(stack_floats(AREA), AREA)
+    transmittance, passed = carray(stack_floats(AREA), AREA), carray(stack_floats(AREA), AREA)
+    for tile in range(image.size // AREA):
+        row, column = divmod(tile, columns)
+        _start_tile(row, column, xs, ys, transmittance)
+        passed[:] = ZERO
+        for n in range(starts[tile], starts[tile + 1]):
+            passing = _cover(ellipses, np.uint32(listed[n]), xs, ys, transmittance, alphas, weights)
+            for p in range(AREA):
+                passed[p] += ONE if transmittance[p] >= HALF else ZERO
+            if passing < HALF:
+                break
+        for p in range(AREA):
+            if transmittance[p] < HALF:
+                median = listed[starts[tile] + int(passed[p])]
+                image[row * TILE + p // TILE, column * TILE + p % TILE] = median
+
+
 @parallel
 def forward(workers: int, ellipses: Floats, starts: Ints, listed: Ints, image: Floats) -> None:
     for worker in prange(workers):
