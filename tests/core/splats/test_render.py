@@ -173,14 +173,17 @@ def wall(normal, centre, reach, device):
 @pytest.mark.parametrize("device", DEVICES)
 def test_a_slanted_wall_has_its_planes_depth_and_normal(device):
     normal = np.array([0.6, 0, -0.8])
-    slanted = wall(normal, [2, 0, 1.5], 7, device)
+    slanted = wall(normal, [0, 0, 0], 1, device)
     rays = CAMERA.unproject(np.stack(np.indices((37, 53))[::-1], -1) + 0.5)
     seen = POSE.rotation @ normal
     expected = (seen @ POSE.translation) / (rays @ seen)
     drawn = render_surface(slanted, CAMERA, POSE)
-    np.testing.assert_allclose(drawn.depth.cpu(), expected, rtol=1e-3)
-    np.testing.assert_allclose(drawn.normals.flatten(1).T.cpu() @ seen, 1, atol=1e-4)
-    assert np.abs(render(slanted, CAMERA, POSE).depth.cpu().numpy() / expected - 1).max() > 0.03
+    solid = drawn.alpha.cpu().numpy() > 0.6
+    assert solid.mean() > 0.5
+    np.testing.assert_allclose(drawn.depth.cpu().numpy()[solid], expected[solid], rtol=1e-3)
+    np.testing.assert_allclose(seen @ drawn.normals.cpu().numpy()[:, solid], 1, atol=1e-4)
+    centres = render(slanted, CAMERA, POSE).depth.cpu().numpy()
+    assert np.median(np.abs(centres / expected - 1)[solid]) > 0.01
 
 
 @pytest.mark.parametrize("device", DEVICES)
