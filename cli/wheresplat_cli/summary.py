@@ -8,17 +8,17 @@ from typing import TYPE_CHECKING, Any
 from wheresplat_cli.terminal import show_rows
 
 if TYPE_CHECKING:
-    from wheresplat import Map
+    from wheresplat.maps.outline import Outline
 
 
-def show_summary(site: Map, path: Path, seconds: float | None = None) -> None:
+def show_summary(site: Outline, path: Path, seconds: float | None = None) -> None:
     """`seconds` is how long the map took to build."""
     left_out = site.record.get("left_out")
     rows = {
         "Map": f"{path} ({path.stat().st_size / 1e6:.1f} MB, version {site.version})",
-        "Photos": f"{len(site.keyframes):,}"
+        "Photos": f"{len(site.centres):,}"
         + (f", and {len(left_out):,} left out (`wheresplat report` says why)" if left_out else ""),
-        "Content": f"{len(site.gaussians):,} Gaussians, {len(site.points):,} landmarks, "
+        "Content": f"{site.gaussians:,} Gaussians, {site.landmarks:,} landmarks, "
         f"{site.features} features",
         "Units": site.units,
     }

@@ -5,7 +5,7 @@ import sys
 
 import pytest
 
-from wheresplat import Map
+from wheresplat.maps.outline import Outline
 from wheresplat_cli import progress
 from wheresplat_cli.main import COMMANDS
 from wheresplat_cli.terminal import note, show
@@ -18,12 +18,22 @@ def test_every_command_has_help(run, command):
     assert f"Usage: wheresplat {command}" in done.out
 
 
-def test_help_loads_nothing_heavy():
-    command = [sys.executable, "-X", "importtime", "-m", "wheresplat_cli", "--help"]
+def imported_by(*arguments):
+    command = [sys.executable, "-X", "importtime", "-m", "wheresplat_cli", *arguments]
     done = subprocess.run(command, capture_output=True, text=True, check=True)
-    loaded = {line.split("|")[-1].strip() for line in done.stderr.splitlines()}
+    return {line.split("|")[-1].strip() for line in done.stderr.splitlines()}
+
+
+def test_help_loads_nothing_heavy():
+    loaded = imported_by("--help")
     assert "typer" in loaded
     assert not loaded & {"torch", "numpy", "cv2", "fastapi", "pycolmap"}
+
+
+def test_info_loads_neither_torch_nor_kernels(map_path):
+    loaded = imported_by("info", map_path)
+    assert "safetensors" in loaded
+    assert not loaded & {"torch", "numba", "faiss", "pycolmap"}
 
 
 def test_a_closed_pipe_is_quiet(map_path):
@@ -39,7 +49,7 @@ def test_ctrl_c_is_quiet(run, monkeypatch):
     def interrupt(_):
         raise KeyboardInterrupt
 
-    monkeypatch.setattr(Map, "load", interrupt)
+    monkeypatch.setattr(Outline, "read", interrupt)
     done = run("info", "any.wsmap")
     assert (done.code, done.err.strip()) == (130, "")
 
@@ -56,6 +66,7 @@ def test_info_describes_a_map(run, map_path, site):
     assert site.version in run("info", map_path).out
     [facts] = run("info", map_path, "--json").replies
     assert (facts["name"], facts["units"], facts["keyframes"]) == ("room", "metres", 12)
+    assert facts == {**site.describe(), "record": site.record}
 
 
 def test_a_corrupt_map_is_refused(run, map_path, tmp_path):

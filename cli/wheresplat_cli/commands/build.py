@@ -59,4 +59,4 @@ def build(
     )
     with progress_display() as progress:
         site = build_map(capture, output, options, progress=progress, note=note)
-    show_summary(site, output, time.monotonic() - started)
+    show_summary(site.outline(), output, time.monotonic() - started)

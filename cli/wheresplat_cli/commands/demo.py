@@ -36,7 +36,7 @@ def demo(
         progress("Generating a room", 1, 1)
         started = time.monotonic()
         site = build_map(folder / "map", map_path, options, progress=progress, note=note)
-    show_summary(site, map_path, time.monotonic() - started)
+    show_summary(site.outline(), map_path, time.monotonic() - started)
 
     show()
     show("New views, off the mapping path, against their true poses:")

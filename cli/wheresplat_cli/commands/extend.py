@@ -37,4 +37,4 @@ def extend(
     output = output or map_path
     with progress_display() as progress:
         site = extend_map(map_path, capture, output, options, progress=progress, note=note)
-    show_summary(site, output, time.monotonic() - started)
+    show_summary(site.outline(), output, time.monotonic() - started)

@@ -16,6 +16,8 @@ from wheresplat.files import write_atomically
 
 Arrays = dict[str, NDArray[Any]]
 KEY = "wheresplat"  # the only metadata key: safetensors orders several at random
+FORMAT = 1
+VERSION_LENGTH = 16  # hex digits of the checksum
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,3 +62,13 @@ def read_container(path: Path) -> tuple[Container, str]:
     if container.checksum() != checksum:
         raise InputError(f"{path} is corrupt: its content does not match its checksum")
     return container, checksum
+
+
+def read_versioned(path: Path) -> tuple[Container, str]:
+    """The content of a file whose format is known, and the map's version."""
+    container, checksum = read_container(path)
+    if (found := container.header.get("format")) not in range(1, FORMAT + 1):
+        raise InputError(
+            f"{path} has map format {found}, and this wheresplat reads {FORMAT}: upgrade it"
+        )
+    return container, checksum[:VERSION_LENGTH]

@@ -11,12 +11,9 @@ from wheresplat.errors import InputError
 from wheresplat.features.base import DESCRIPTOR_SIZES
 from wheresplat.geometry import Camera, Pose, Similarity
 from wheresplat.geometry.earth import Georeference
-from wheresplat.maps.container import Arrays, Container, flatten, read_container
+from wheresplat.maps.container import FORMAT, Arrays, Container, flatten, read_versioned
 from wheresplat.maps.map import Keyframe, Landmarks, Map, Observations
 from wheresplat.splats import Gaussians
-
-FORMAT = 1
-VERSION_LENGTH = 16  # hex digits of the checksum
 
 # Each array's stored type and shape. A letter is a size that arrays must agree on.
 LAYOUT: dict[str, tuple[str, tuple[str | int, ...]]] = {
@@ -84,14 +81,10 @@ def write_map(site: Map, path: Path) -> None:
 
 
 def read_map(path: Path) -> Map:
-    container, checksum = read_container(path)
-    if (found := container.header.get("format")) != FORMAT:
-        raise InputError(
-            f"{path} has map format {found}, and this wheresplat reads {FORMAT}: upgrade it"
-        )
+    container, version = read_versioned(path)
     try:
         _check(container)
-        return _assemble(container, path.stem, checksum[:VERSION_LENGTH])
+        return _assemble(container, path.stem, version)
     except (LookupError, TypeError, ValueError) as error:
         raise InputError(f"{path} is not a valid map: {error}") from error
 

@@ -6,14 +6,17 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from os import PathLike
 from pathlib import Path
-from typing import Any
-
-from torch import Tensor
+from typing import TYPE_CHECKING, Any
 
 from wheresplat.arrays import Floats, Ints
 from wheresplat.geometry import Camera, Pose, Similarity
 from wheresplat.geometry.earth import Georeference
-from wheresplat.splats import Gaussians
+from wheresplat.maps.outline import Outline
+
+if TYPE_CHECKING:  # `info` imports this package, and has no time for torch
+    from torch import Tensor
+
+    from wheresplat.splats import Gaussians
 
 
 @dataclass(frozen=True, eq=False)
@@ -80,17 +83,11 @@ class Map:
         """(L, 3) the landmarks' positions."""
         return self.gaussians.means.numpy()[self.landmarks.gaussians].astype(float)
 
+    def outline(self) -> Outline:
+        centres = self.world_from_map.apply([k.cam_from_map.centre for k in self.keyframes])
+        facts = self.name, self.version, self.units, self.earth, self.features
+        return Outline(*facts, len(self.gaussians), len(self.points), centres, self.record)
+
     def describe(self) -> dict[str, Any]:
         """A summary in plain values, with positions in the user's frame."""
-        centres = self.world_from_map.apply([k.cam_from_map.centre for k in self.keyframes])
-        return {
-            "name": self.name,
-            "version": self.version,
-            "units": self.units,
-            "earth": self.earth and self.earth.to_dict(),
-            "features": self.features,
-            "gaussians": len(self.gaussians),
-            "landmarks": len(self.points),
-            "keyframes": len(self.keyframes),
-            "camera_bounds": {"min": centres.min(0).tolist(), "max": centres.max(0).tolist()},
-        }
+        return self.outline().describe()
