@@ -10,11 +10,12 @@ from starlette.datastructures import Headers, MutableHeaders
 from starlette.exceptions import HTTPException
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
+from wheresplat.network import names_loopback
 from wheresplat_service import settings as limits
 from wheresplat_service.errors import error_reply, unavailable
 from wheresplat_service.logs import log
 from wheresplat_service.service import Service
-from wheresplat_service.settings import Settings, is_loopback
+from wheresplat_service.settings import Settings
 
 PROBES = ("/healthz", "/readyz")
 PUBLIC = (*PROBES, "/", "/docs", "/openapi.json")  # and /page/: none reveals anything of a map
@@ -126,15 +127,11 @@ def _authorize(scope: Scope, headers: Headers, settings: Settings) -> None:
     if settings.api_key is not None:
         if not is_client:
             raise _needs("the API key")
-    elif not settings.allow_no_key and not _names_loopback(headers.get("host", "localhost")):
+    elif not settings.allow_no_key and not names_loopback(headers.get("host", "localhost")):
         # Otherwise any web site could read the maps, by pointing its own name at 127.0.0.1.
         raise HTTPException(
             403, "with no API key, the server answers only as localhost: set one, or --allow-no-key"
         )
-
-
-def _names_loopback(host: str) -> bool:
-    return is_loopback(host[1:].partition("]")[0] if host[:1] == "[" else host.partition(":")[0])
 
 
 def _needs(what: str) -> HTTPException:

@@ -1,11 +1,11 @@
 """What an operator chooses, and the limits that are fixed."""
 
-import ipaddress
 import re
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from wheresplat.errors import InputError
+from wheresplat.network import is_loopback
 
 MAX_BODY_BYTES = 101_000_000  # the largest photo that the library reads, and a form round it
 MAX_MAP_BYTES = 2_000_000_000
@@ -56,10 +56,3 @@ class Settings:
             raise InputError("the memory budget and the queue size must be positive")
         if not abs(self.geoid_height or 0) <= MAX_GEOID_HEIGHT_M:
             raise InputError(f"a geoid height is within {MAX_GEOID_HEIGHT_M:g} metres of zero")
-
-
-def is_loopback(host: str) -> bool:
-    try:
-        return ipaddress.ip_address(host).is_loopback
-    except ValueError:
-        return host.lower() == "localhost"
