@@ -7,6 +7,7 @@ from torch import Tensor, nn
 from torch.nn.utils.fusion import fuse_conv_bn_eval
 
 from wheresplat.arrays import Pixels
+from wheresplat.batching import Batcher
 from wheresplat.errors import InputError
 from wheresplat.features.base import Features
 
@@ -32,6 +33,8 @@ class XFeat:
                 module.layer = nn.Sequential(fuse_conv_bn_eval(convolution, norm), activation)  # type: ignore[type-var,arg-type]
         self._dtype = torch.bfloat16 if _has_fast_bfloat16(device) else torch.float32
         self._network = network.to(device, self._dtype, memory_format=torch.channels_last)  # type: ignore[call-overload]
+        if device.type == "cuda":  # where a batch takes no more launches than one image
+            self._network = Batcher(self._network)
         self._device = device
         self._window = torch.arange(-2, 3, device=device)
 
