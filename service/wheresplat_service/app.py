@@ -11,11 +11,10 @@ from wheresplat_service.gate import Gate
 from wheresplat_service.openapi import complete
 from wheresplat_service.routes import geopose, localize, maps, operation
 from wheresplat_service.service import Service
-from wheresplat_service.settings import Settings
 
 
-def create_app(settings: Settings) -> FastAPI:
-    service = Service(settings)
+def create_app(service: Service) -> FastAPI:
+    settings = service.settings
     app = FastAPI(
         title="wheresplat",
         summary="A photo in, its camera's pose out.",

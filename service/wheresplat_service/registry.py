@@ -1,10 +1,12 @@
 """The maps being served: all known by their signatures, and some loaded.
 
-Only the worker thread calls what loads or changes a map, so a query never sees half a change.
+Only the worker calls what loads or changes a map, and it runs a change alone, so a query never
+sees half of one.
 `entries` is replaced rather than changed, so any thread may read it.
 """
 
 import logging
+import threading
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -40,6 +42,7 @@ class Registry:
         self._settings, self._metrics = settings, metrics
         self._loaded: dict[str, Localizer] = {}  # the least recently used first
         self._seen: dict[str, MapFile] = {}  # every file looked at, good or not
+        self._opening = threading.Lock()  # on a GPU, several queries run at once
         metrics.maps.set_function(lambda: len(self.entries))
 
     def entry(self, name: str) -> Entry:
@@ -47,32 +50,32 @@ class Registry:
             raise HTTPException(404, f"there is no map named {name[:100]!r}; see /v1/maps")
         return entry
 
+    def loaded(self) -> set[str]:
+        return set(self._loaded)
+
     def describe(self, entry: Entry) -> dict[str, Any]:
-        return {**entry.description, "loaded": entry.description["name"] in self._loaded}
+        return {**entry.description, "loaded": entry.description["name"] in self.loaded()}
 
     def loaded_first(self) -> list[tuple[str, Entry]]:
         """A search among maps borrows the first one's extractor, which should cost no load."""
         return sorted(self.entries.items(), key=lambda item: item[0] not in self._loaded)
 
     def open(self, name: str) -> Localizer:
-        entry = self.entry(name)
-        if (localizer := self._loaded.get(name)) is None:
-            try:
-                site = Map.load(entry.file.path)
-                localizer = Localizer(site, device=self._settings.device)
-            except (MemoryError, torch.OutOfMemoryError):
-                self._loaded.clear()
-                raise unavailable(f"there was no memory for the map {name!r}; try again") from None
-            except Exception:
-                log("map not loaded", logging.ERROR, map=name, trace=True)
-                self._forget(name)
-                self._seen.pop(name, None)  # the next refresh gives it another chance
-                raise unavailable(f"the map {name!r} could not be loaded") from None
-            if site.version != entry.description["version"]:
-                self._enter(site, entry.file)
-            self._metrics.loads.inc()
-        self._keep(localizer)
-        return localizer
+        with self._opening:
+            return self._open(name)
+
+    def follow(self, entries: Mapping[str, Entry]) -> None:
+        """Serve what another registry found, in place of looking at the files."""
+        self.entries = entries
+        for name, localizer in list(self._loaded.items()):
+            if name not in entries or entries[name].description["version"] != localizer.map.version:
+                del self._loaded[name]
+        self._fit_budget()
+
+    def set_aside(self, name: str) -> None:
+        """A map that would not load. The next refresh gives it another chance."""
+        self._forget(name)
+        self._seen.pop(name, None)
 
     def is_stale(self) -> bool:
         return find_maps(self._settings.maps) != self._seen
@@ -87,8 +90,9 @@ class Registry:
                 continue
             try:
                 site = Map.load(file.path)
-                if not starting:  # where trying every map would take too long
-                    self._keep(self._proven(site))
+                # At the start, trying every map would take too long.
+                if not starting and (localizer := self._check(site, file.path)):
+                    self._keep(localizer)
                 self._enter(site, file)
             except InputError as error:
                 if starting and file.path in self._settings.maps:
@@ -105,20 +109,22 @@ class Registry:
     def install(self, name: str, upload: Path, path: Path) -> Entry:
         """Serve an uploaded file from `path`, once it has answered a query."""
         try:
-            localizer = self._proven(replace(Map.load(upload), name=name))
+            site = replace(Map.load(upload), name=name)
+            localizer = self._check(site, upload)
         except InputError as error:
             raise InputError(str(error).replace(str(upload), "the upload")) from None
         file = publish(upload, path)
         self._seen = {**self._seen, name: file}
-        self._keep(localizer)
-        self._enter(localizer.map, file)
+        if localizer:
+            self._keep(localizer)
+        self._enter(site, file)
         return self.entries[name]
 
     def remove(self, name: str) -> None:
         self.entry(name).file.path.unlink(missing_ok=True)
         self._forget(name)
 
-    def _proven(self, site: Map) -> Localizer:
+    def prove(self, site: Map) -> Localizer:
         try:
             localizer = Localizer(site, device=self._settings.device)
             localizer.warm_up()
@@ -128,6 +134,29 @@ class Registry:
         self._metrics.loads.inc()
         self.warm = True
         return localizer
+
+    def _open(self, name: str) -> Localizer:
+        entry = self.entry(name)
+        if (localizer := self._loaded.get(name)) is None:
+            try:
+                site = Map.load(entry.file.path)
+                localizer = Localizer(site, device=self._settings.device)
+            except (MemoryError, torch.OutOfMemoryError):
+                self._loaded.clear()
+                raise unavailable(f"there was no memory for the map {name!r}; try again") from None
+            except Exception:
+                log("map not loaded", logging.ERROR, map=name, trace=True)
+                self.set_aside(name)
+                raise unavailable(f"the map {name!r} could not be loaded") from None
+            if site.version != entry.description["version"]:
+                self._enter(site, entry.file)
+            self._metrics.loads.inc()
+        self._keep(localizer)
+        return localizer
+
+    def _check(self, site: Map, path: Path) -> Localizer | None:
+        """Prove a new file's map. Its localizer, if this process is to hold it."""
+        return self.prove(site)
 
     def _enter(self, site: Map, file: MapFile) -> None:
         entry = Entry(file, site.describe(), Signature.of(site), Coverage.of(site))

@@ -2,12 +2,16 @@
 
 import gc
 import signal
+from contextlib import ExitStack
+from dataclasses import replace
 
 import uvicorn
 
 from wheresplat.network import listen, listener_url
 from wheresplat_service.app import create_app
+from wheresplat_service.fleet import fleet_service
 from wheresplat_service.logs import configure_logging, log
+from wheresplat_service.service import Service
 from wheresplat_service.settings import DRAIN_S, Settings
 
 KEEP_ALIVE_S = 75  # longer than a proxy's usual 60, so that it is the proxy that hangs up
@@ -15,11 +19,16 @@ KEEP_ALIVE_S = 75  # longer than a proxy's usual 60, so that it is the proxy tha
 
 def run(settings: Settings) -> None:
     """Serve until SIGTERM or SIGINT, then finish the requests in progress."""
-    with listen(settings.host, settings.port) as listener:
+    with listen(settings.host, settings.port) as listener, ExitStack() as stack:
         configure_logging()
+        settings = replace(settings, port=listener.getsockname()[1])
         gc.freeze()  # collections then skip the libraries' own objects, and stall nothing
+        if settings.fleet:
+            service = stack.enter_context(fleet_service(settings, settings.fleet))
+        else:
+            service = Service(settings)
         config = uvicorn.Config(
-            create_app(settings),
+            create_app(service),
             ws="none",
             log_config=None,
             access_log=False,

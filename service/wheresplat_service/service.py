@@ -14,7 +14,7 @@ from wheresplat_service.metrics import Metrics
 from wheresplat_service.registry import Registry
 from wheresplat_service.settings import Settings
 from wheresplat_service.store import SUFFIX, check_sources, clear_uploads
-from wheresplat_service.worker import Worker
+from wheresplat_service.worker import THREADS, Worker
 
 RESCAN_S = 2.0
 
@@ -23,9 +23,7 @@ class Service:
     def __init__(self, settings: Settings) -> None:
         """Reads every map once, so that a mistake ends the command before anything is served."""
         self.settings, self.metrics = settings, Metrics()
-        self.worker = Worker(settings.queue_size, self.metrics)
-        self.registry = Registry(settings, self.metrics)
-        choose_device(settings.device)
+        self.registry, self.worker = self._assemble()
         check_sources(settings.maps)
         errors = self.worker.thread.submit(self.registry.refresh, starting=True).result()
         if not self.registry.entries and settings.admin_key is None:
@@ -41,16 +39,24 @@ class Service:
         return service
 
     @property
-    def ready(self) -> bool:
-        return self.registry.warm and bool(self.registry.entries)
+    def obstacle(self) -> str | None:
+        """Why it is not ready."""
+        if not self.registry.entries:
+            return "there is no map yet"
+        return None if self.registry.warm else "warming up"
 
     @asynccontextmanager
-    async def running(self, _: object) -> AsyncIterator[None]:
+    async def running(self, app: object) -> AsyncIterator[None]:
         upkeep = asyncio.create_task(self._keep_up())
         yield
         upkeep.cancel()
         self.worker.thread.shutdown(cancel_futures=True)
         log("stopped")
+
+    def _assemble(self) -> tuple[Registry, Worker]:
+        registry = Registry(self.settings, self.metrics)
+        threads = THREADS[choose_device(self.settings.device).type]
+        return registry, Worker(registry, self.metrics, self.settings.queue_size, threads)
 
     async def _keep_up(self) -> None:
         """Follow the files, so that a map built into a folder is served, and warm up."""

@@ -17,6 +17,29 @@ LINGER_S = 5.0  # for which a refused body is discarded, so that the refusal arr
 BODY_PAUSE_S = 30.0  # the longest silence in the middle of a body
 DRAIN_S = 60  # for the requests in progress at a SIGTERM
 MAX_GEOID_HEIGHT_M = 120.0
+LOCAL = "local"  # in place of a Ray cluster's address: start one on this machine
+
+
+@dataclass(frozen=True)
+class Fleet:
+    """Replicas on Ray Serve."""
+
+    address: str
+    min_replicas: int = 1
+    max_replicas: int | None = None  # by default, as many as the cluster has room for at the start
+    cpus: float = 2.0  # of each replica
+    gpus: float = 1.0  # of each replica, if they run on GPUs
+
+    def __post_init__(self) -> None:
+        if not re.fullmatch(rf"{LOCAL}|auto|[\w.:\[\]-]+:\d{{1,5}}", self.address):
+            raise InputError(f"--ray takes {LOCAL}, auto or HOST:PORT, not {self.address!r}")
+        most = self.min_replicas if self.max_replicas is None else self.max_replicas
+        if not 1 <= self.min_replicas <= most:
+            raise InputError("--min-replicas is at least 1, and at most --max-replicas")
+        if not (0.01 <= self.cpus < 1 or (self.cpus >= 1 and self.cpus % 1 == 0)):
+            raise InputError("--replica-cpus is a whole number of cores, or a share from 0.01 to 1")
+        if not 0.01 <= self.gpus <= 1:
+            raise InputError("--replica-gpus is a share of one GPU, from 0.01 to 1")
 
 
 @dataclass(frozen=True)
@@ -32,6 +55,7 @@ class Settings:
     memory_mb: int = 4000
     queue_size: int = 32
     geoid_height: float | None = None  # metres from the ellipsoid up to sea level
+    fleet: Fleet | None = None
 
     def __post_init__(self) -> None:
         if not (is_loopback(self.host) or self.api_key or self.allow_no_key):
@@ -50,6 +74,8 @@ class Settings:
                     f"{origin!r} is not an origin such as https://app.example, in lower case "
                     "and with no path or final slash"
                 )
+        if self.fleet and self.device not in ("auto", "cpu", "cuda"):
+            raise InputError("with --ray the device is auto, cpu or cuda: Ray hands out the GPUs")
         if self.port not in range(65_536):
             raise InputError(f"the port is from 0 to 65535, not {self.port}")
         if min(self.memory_mb, self.queue_size) < 1:

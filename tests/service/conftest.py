@@ -17,6 +17,7 @@ from wheresplat import Pose
 from wheresplat.geometry import Similarity
 from wheresplat.geometry.earth import Georeference
 from wheresplat_service.app import create_app
+from wheresplat_service.service import Service
 from wheresplat_service.settings import Settings
 
 
@@ -55,7 +56,7 @@ class Client(httpx.Client):
 
 @contextmanager
 def _serving(*maps, **settings):
-    app = create_app(Settings(maps, **settings))
+    app = create_app(Service(Settings(maps, **settings)))
     server = uvicorn.Server(uvicorn.Config(app, port=0, log_config=None, access_log=False))
     thread = threading.Thread(target=server.run)
     thread.start()

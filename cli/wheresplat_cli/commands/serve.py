@@ -5,7 +5,8 @@ from typing import Annotated, Any
 
 import typer
 
-from wheresplat_service.settings import Settings
+from wheresplat.errors import InputError
+from wheresplat_service.settings import Fleet, Settings
 
 
 def _option(name: str, text: str) -> Any:
@@ -43,8 +44,27 @@ def serve(
         float | None,
         _option("geoid-height", "Metres from the ellipsoid up to sea level here, for GeoPose."),
     ] = None,
+    ray: Annotated[
+        str | None,
+        _option("ray", "Run queries on Ray Serve: local, or a cluster's HOST:PORT, or auto."),
+    ] = None,
+    min_replicas: Annotated[
+        int, _option("min-replicas", "With --ray: the replicas that always run.")
+    ] = Fleet.min_replicas,
+    max_replicas: Annotated[
+        int | None, _option("max-replicas", "With --ray: by default, as many as fit the cluster.")
+    ] = None,
+    replica_cpus: Annotated[
+        float, _option("replica-cpus", "With --ray: each replica's cores.")
+    ] = Fleet.cpus,
+    replica_gpus: Annotated[
+        float, _option("replica-gpus", "With --ray, on GPUs: each replica's share of one.")
+    ] = Fleet.gpus,
 ) -> None:
     """Localize photos over HTTP, with a web page at / and the API's reference at /docs."""
+    sizes = min_replicas, max_replicas, replica_cpus, replica_gpus
+    if ray is None and sizes != (Fleet.min_replicas, None, Fleet.cpus, Fleet.gpus):
+        raise InputError("replicas need --ray; `--ray local` runs them on this machine")
     settings = Settings(
         maps=tuple(maps),
         host=host,
@@ -57,6 +77,7 @@ def serve(
         memory_mb=memory_mb,
         queue_size=queue_size,
         geoid_height=geoid_height,
+        fleet=None if ray is None else Fleet(ray, *sizes),
     )
     from wheresplat_service.server import run
 

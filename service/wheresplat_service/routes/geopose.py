@@ -24,7 +24,7 @@ async def localize_on_earth(request: Request) -> Reply:
         geopose.check_version(request.headers.get("accept", ""))
         sent = GeoPoseRequest.model_validate_json(body)
         offset = service.settings.geoid_height
-        reply = await ask(request, lambda: geopose.locate(service.registry, sent, offset))
+        reply = await ask(request, lambda registry: geopose.locate(registry, sent, offset))
     except EXPECTED as error:
         return error_reply(error, echo)
     return Reply(echo | reply, 200 if "geopose" in reply else 404)

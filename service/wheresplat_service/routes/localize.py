@@ -1,6 +1,5 @@
 """Photos in, poses out."""
 
-from collections.abc import Callable
 from typing import Any
 
 from fastapi import APIRouter, Request
@@ -11,6 +10,7 @@ from wheresplat_service.forms import AnyMapForm, OneMapForm, RigForm, read_form
 from wheresplat_service.openapi import form_body
 from wheresplat_service.schemas import Localized, NotLocalized
 from wheresplat_service.service import Service
+from wheresplat_service.worker import Job
 
 ANSWER = Localized | NotLocalized
 router = APIRouter(tags=["localize"])
@@ -21,18 +21,16 @@ router = APIRouter(tags=["localize"])
 )
 async def localize(request: Request, name: str) -> Reply:
     """The pose of a photo in this map. "Not localized" is an answer, and is also 200."""
-    registry = Service.of(request).registry
-    registry.entry(name)
+    Service.of(request).registry.entry(name)
     form = await read_form(request, OneMapForm)
-    return Reply(await ask(request, lambda: queries.localize_in(registry, name, form)))
+    return Reply(await ask(request, lambda registry: queries.localize_in(registry, name, form)))
 
 
 @router.post("/v1/localize", response_model=ANSWER, openapi_extra=form_body(AnyMapForm, raw=True))
 async def localize_anywhere(request: Request) -> Reply:
     """Which map a photo is in, and its pose there."""
-    registry = Service.of(request).registry
     form = await read_form(request, AnyMapForm)
-    return Reply(await ask(request, lambda: queries.localize_anywhere(registry, form)))
+    return Reply(await ask(request, lambda registry: queries.localize_anywhere(registry, form)))
 
 
 @router.post(
@@ -40,13 +38,12 @@ async def localize_anywhere(request: Request) -> Reply:
 )
 async def localize_rig(request: Request, name: str) -> Reply:
     """A rig's photos, or one camera's tracked frames, solved as one. The pose is the first's."""
-    registry = Service.of(request).registry
-    registry.entry(name)
+    Service.of(request).registry.entry(name)
     form = await read_form(request, RigForm)
-    return Reply(await ask(request, lambda: queries.localize_rig(registry, name, form)))
+    return Reply(await ask(request, lambda registry: queries.localize_rig(registry, name, form)))
 
 
-async def ask(request: Request, query: Callable[[], queries.Answer]) -> dict[str, Any]:
+async def ask(request: Request, query: Job[queries.Answer]) -> dict[str, Any]:
     """Queue a query, and note its outcome in the metrics and the log."""
     service = Service.of(request)
     result, reply = await service.worker.answer(request, query)

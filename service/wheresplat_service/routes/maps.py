@@ -69,7 +69,7 @@ async def render_map(request: Request, name: str, view: Annotated[ViewForm, Quer
     """The map from any pose, without the camera's distortion."""
     service = Service.of(request)
     picture = await service.worker.answer(
-        request, lambda: encode(render_view(service.registry, name, view))
+        request, lambda registry: encode(render_view(registry, name, view))
     )
     return Response(picture, media_type="image/jpeg")
 
@@ -79,7 +79,7 @@ async def plan_of_map(request: Request, name: str) -> Reply:
     """The map from above, and where a position falls on that picture."""
     service = Service.of(request)
     return Reply(
-        await service.worker.answer(request, lambda: draw_plan(service.registry.open(name).map))
+        await service.worker.answer(request, lambda registry: draw_plan(registry.open(name).map))
     )
 
 

@@ -25,9 +25,8 @@ async def health() -> Reply:
 @router.get("/readyz", response_model=Health)
 async def readiness(request: Request) -> Reply:
     """There is a map, and a real query has been answered."""
-    service = Service.of(request)
-    if not service.ready:
-        raise unavailable("warming up" if service.registry.entries else "there is no map yet")
+    if obstacle := Service.of(request).obstacle:
+        raise unavailable(obstacle)
     return Reply({"status": "ready"})
 
 
