@@ -1,13 +1,14 @@
 """Finding the masks and depth images that go with photos, by their names."""
 
 import re
+from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path, PurePosixPath
 
 from wheresplat.errors import InputError
 from wheresplat.lists import photo_name
 from wheresplat.photos import find_files, is_photo
-from wheresplat_mapping.capture.frames import Capture, DepthFile, Frame
+from wheresplat_mapping.capture.frames import Capture, DepthFile
 from wheresplat_mapping.capture.photo_folder import (
     DEPTH_FOLDERS,
     MASK_FOLDERS,
@@ -21,25 +22,56 @@ _SHARED_MASKS = ("mask.png", "camera_mask.png")
 _MASK_ENDINGS = (".mask.png", "_mask.png")
 
 
+class Companions:
+    """Those of some photos, given by name: in the capture's folder, in theirs and beside it."""
+
+    def __init__(self, photos: Mapping[str, Path], folder: Path) -> None:
+        name, path = next(iter(photos.items()))
+        home = path.absolute().parents[name.count("/")]
+        roots = [folder.absolute(), home]
+        if home != roots[0] or home.name.lower() == "images":
+            roots.insert(1, home.parent)
+        self.masks, self.depths = _index(roots, MASK_FOLDERS), _index(roots, DEPTH_FOLDERS)
+        shared = [
+            p for root in roots for p in files_in(root, ".png") if p.name.lower() in _SHARED_MASKS
+        ]
+        shared += [self.masks.pop(k) for k in map(without_suffix, _SHARED_MASKS) if k in self.masks]
+        self.shared_masks = tuple(dict.fromkeys(shared))
+        self._pngs = {
+            png.with_name(png.name.casefold()): png
+            for place in {path.parent for path in photos.values()}
+            for png in files_in(place, ".png")
+        }
+
+    def own_masks(self, name: str, path: Path) -> tuple[Path, ...]:
+        beside = [f"{stem}{end}" for stem in (path.name, path.stem) for end in _MASK_ENDINGS]
+        beside.append(f"dynamic_mask_{path.stem}.png")
+        own = [self.masks[key] for key in _keys(name) if key in self.masks][:1]
+        keys = (path.with_name(png.casefold()) for png in beside)
+        return (*own, *(self._pngs[key] for key in keys if key in self._pngs))
+
+    def all_masks(self, name: str, path: Path) -> tuple[Path, ...]:
+        return *self.own_masks(name, path), *self.shared_masks
+
+    def depth(self, name: str, path: Path) -> DepthFile | None:
+        found = [self.depths[key] for key in _keys(name) if key in self.depths]
+        found += filter(Path.is_file, [path.with_suffix(".depth.png")])
+        return DepthFile(found[0]) if found else None
+
+
 def with_companions(capture: Capture, folder: Path) -> Capture:
-    """Look in the capture's folder, in the folder of photos and beside it."""
-    first = capture.frames[0]
-    photos = first.path.absolute().parents[first.name.count("/")]
-    roots = [folder.absolute(), photos]
-    if photos != roots[0] or photos.name.lower() == "images":
-        roots.insert(1, photos.parent)
-    masks, depths = _index(roots, MASK_FOLDERS), _index(roots, DEPTH_FOLDERS)
+    found, first = Companions({f.name: f.path for f in capture.frames}, folder), capture.frames[0]
+    masks, depths = found.masks, found.depths
     listed = {path.absolute() for frame in capture.frames for path in frame.masks}
-    shared = [
-        p for root in roots for p in files_in(root, ".png") if p.name.lower() in _SHARED_MASKS
+    shared = [path for path in found.shared_masks if path not in listed]
+    frames = [
+        replace(
+            f,
+            masks=f.masks or found.own_masks(f.name, f.path),
+            depth=f.depth or found.depth(f.name, f.path),
+        )
+        for f in capture.frames
     ]
-    shared += [masks.pop(key) for key in map(without_suffix, _SHARED_MASKS) if key in masks]
-    shared = [path for path in dict.fromkeys(shared) if path not in listed]
-    folders = {frame.path.parent for frame in capture.frames}
-    pngs = {
-        p.with_name(p.name.casefold()): p for folder in folders for p in files_in(folder, ".png")
-    }
-    frames = [_with_own(frame, masks, depths, pngs) for frame in capture.frames]
     bare = [frame.name for frame in frames if not frame.masks]
     if masks and len(bare) == len(frames):
         raise InputError(
@@ -69,21 +101,10 @@ def _index(roots: list[Path], kind: re.Pattern[str]) -> dict[str, Path]:
     return index
 
 
-def _with_own(
-    frame: Frame, masks: dict[str, Path], depths: dict[str, Path], pngs: dict[Path, Path]
-) -> Frame:
-    name, path = PurePosixPath(frame.name.casefold()), frame.path
+def _keys(photo: str) -> list[str]:
+    """Under which a photo's companion may be in an index."""
+    name = PurePosixPath(photo.casefold())
     names = [str(name), without_suffix(str(name))]
     if name.parts[0] in ("rgb", "images", "color") and len(name.parts) > 1:
         names += [spelling.partition("/")[2] for spelling in names]
-    beside = [f"{stem}{end}" for stem in (path.name, path.stem) for end in _MASK_ENDINGS]
-    beside.append(f"dynamic_mask_{path.stem}.png")
-    own = [masks[n] for n in names if n in masks][:1]
-    own += [pngs[key] for n in beside if (key := path.with_name(n.casefold())) in pngs]
-    depth = [depths[n] for n in names if n in depths]
-    depth += filter(Path.is_file, [path.with_suffix(".depth.png")])
-    return replace(
-        frame,
-        masks=frame.masks or tuple(own),
-        depth=frame.depth or (DepthFile(depth[0]) if depth else None),
-    )
+    return names

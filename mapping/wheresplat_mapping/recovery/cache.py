@@ -3,7 +3,9 @@
 import contextlib
 import hashlib
 import re
+from collections.abc import Iterable, Sequence
 from importlib.metadata import version
+from itertools import chain
 from pathlib import Path
 
 import numpy as np
@@ -13,44 +15,55 @@ from wheresplat.files import write_atomically
 from wheresplat.geometry import Camera, Pose
 from wheresplat.geometry.earth import Georeference
 from wheresplat.maps.container import Container, read_container
+from wheresplat_mapping.capture.companions import Companions
 from wheresplat_mapping.capture.frames import Capture, Frame
 
 
 class Cache:
     """A folder named after the inputs' content, which holds the poses and any video frames."""
 
-    def __init__(self, scratch: Path, inputs: dict[str, Path], camera: Camera | None) -> None:
-        digest = hashlib.sha256(repr((version("wheresplat"), camera, list(inputs))).encode())
-        for path in filter(Path.is_file, inputs.values()):
-            with (
-                contextlib.suppress(OSError),
-                path.open("rb") as file,
-            ):  # left out, and named, later
-                digest.update(hashlib.file_digest(file, "sha256").digest())
-        self.folder = scratch / f"poses-{digest.hexdigest()[:16]}"
-        self._file, self._inputs = self.folder / "poses.stage", inputs
+    def __init__(
+        self, scratch: Path, home: Path, inputs: dict[str, Path], camera: Camera | None
+    ) -> None:
+        """`home` is the capture's folder."""
+        key = _digest((version("wheresplat"), camera, list(inputs)), inputs.values())
+        self.folder = scratch / f"poses-{key[:16]}"
+        self._file, self._home, self._inputs = self.folder / "poses.stage", home, inputs
+
+    def place(self, name: str) -> Path:
+        """Where a video's frames are kept, or one of them. No name leads out of the folder."""
+        return self.folder.joinpath(
+            *("_" if part in ("", "..") else part for part in name.split("/"))
+        )
+
+    def masks(self, names: Sequence[str]) -> list[tuple[Path, ...]]:
+        """Those of each photo or video frame."""
+        photos = {name: self._path(name) for name in names}
+        companions = Companions(photos, self._home) if photos else None
+        return [companions.all_masks(*photo) for photo in photos.items() if companions]
 
     @staticmethod
     def holds(path: Path) -> bool:
         """Whether a file is in any cache, which may lie among the user's photos."""
-        return bool(re.fullmatch(r"poses-[0-9a-f]{16}", path.parent.parent.name))
+        return any(re.fullmatch(r"poses-[0-9a-f]{16}", part) for part in path.parent.parts)
 
     def read(self) -> Capture | None:
         """None if it is absent or incomplete; the folder is then ready for a new one."""
-        with contextlib.suppress(InputError):
-            capture = self._unpack(read_container(self._file)[0])
-            if all(frame.path.is_file() for frame in capture.frames):
-                return capture
+        with contextlib.suppress(InputError, KeyError, OSError):
+            packed = read_container(self._file)[0]
+            if packed.header["masks"] == self._masks_digest(packed.header["sources"]):
+                capture = self._unpack(packed)
+                if all(frame.path.is_file() for frame in capture.frames):
+                    return capture
         write_atomically(self._file, b"")
         return None
 
-    def write(self, capture: Capture) -> Capture:
-        """Returns the capture as `read` will."""
+    def write(self, capture: Capture, sources: list[str]) -> Capture:
+        """Returns the capture as `read` will. `sources` names all that it was recovered from."""
         header = {
-            "frames": [
-                [f.name, str(f.camera), f"{f.path.parent.name}/{f.path.name}"]
-                for f in capture.frames
-            ],
+            "frames": [[frame.name, str(frame.camera)] for frame in capture.frames],
+            "sources": sources,
+            "masks": self._masks_digest(sources),
             "notes": capture.notes,
             "left_out": capture.left_out,
             "units": capture.units,
@@ -64,15 +77,24 @@ class Cache:
     def _unpack(self, packed: Container) -> Capture:
         header = packed.header
         frames = tuple(
-            Frame(
-                name,
-                self._inputs.get(name, self.folder / video_frame),
-                Camera.parse(camera),
-                Pose.from_matrix(pose),
-            )
-            for (name, camera, video_frame), pose in zip(
-                header["frames"], packed.arrays["poses"], strict=True
-            )
+            Frame(name, self._path(name), Camera.parse(camera), Pose.from_matrix(pose))
+            for (name, camera), pose in zip(header["frames"], packed.arrays["poses"], strict=True)
         )
         earth = header["earth"] and Georeference.from_dict(header["earth"])
         return Capture(frames, tuple(header["notes"]), header["left_out"], header["units"], earth)
+
+    def _path(self, name: str) -> Path:
+        return self._inputs.get(name) or self.place(name)
+
+    def _masks_digest(self, names: list[str]) -> str:
+        masks = self.masks(names)
+        return _digest([[path.name for path in own] for own in masks], dict.fromkeys(chain(*masks)))
+
+
+def _digest(settings: object, paths: Iterable[Path]) -> str:
+    digest = hashlib.sha256(repr(settings).encode())
+    for path in filter(Path.is_file, paths):
+        # One that cannot be read is left out, and named, later.
+        with contextlib.suppress(OSError), path.open("rb") as file:
+            digest.update(hashlib.file_digest(file, "sha256").digest())
+    return digest.hexdigest()

@@ -27,9 +27,9 @@ def recover_capture(
     """Pose a video, or a folder's photos and videos, in a level frame or, with GPS, in
     east-north-up metres. Video frames and the result are kept in `scratch`, and reused."""
     inputs, others = _list_inputs(path, scratch)
-    cache = Cache(scratch, inputs, camera)
+    cache = Cache(scratch, path if path.is_dir() else path.parent, inputs, camera)
     if (capture := cache.read()) is None:
-        capture = cache.write(_recover(inputs, camera, cache.folder, progress))
+        capture = _recover(inputs, camera, cache, progress)
     skipped = counted("files that are neither photos nor videos", others)
     return replace(capture, notes=(*skipped, *capture.notes))
 
@@ -42,7 +42,7 @@ def _list_inputs(path: Path, scratch: Path) -> tuple[dict[str, Path], list[str]]
     inputs, others = {}, []
     for file in find_files(path):
         name = photo_name(file.relative_to(path))
-        if (file in photos or is_video(file)) and not Cache.holds(file):
+        if (file in photos or is_video(file)) and not Cache.holds(file.relative_to(path)):
             inputs[name] = file
         elif not (is_photo(file) or file.resolve().is_relative_to(ours)):
             others.append(name)
@@ -50,11 +50,11 @@ def _list_inputs(path: Path, scratch: Path) -> tuple[dict[str, Path], list[str]]
 
 
 def _recover(
-    inputs: dict[str, Path], camera: Camera | None, folder: Path, progress: Progress
+    inputs: dict[str, Path], camera: Camera | None, cache: Cache, progress: Progress
 ) -> Capture:
     from wheresplat_mapping.recovery.placing import place_shots  # resuming needs no pycolmap
 
-    sources, left_out, notes = _sources(inputs, folder, progress)
+    sources, left_out, notes = _sources(inputs, cache, progress)
 
     def read(source: Source) -> Shot | None:
         try:
@@ -70,7 +70,7 @@ def _recover(
             f"recovering poses needs at least {MIN_PHOTOS} usable photos or distinct video "
             f"frames, taken a step apart, and there are {len(shots)}{causes}"
         )
-    placed = place_shots(shots, camera is not None, folder, progress)
+    placed = place_shots(shots, camera is not None, cache.folder, progress)
     left_out = dict(sorted((left_out | placed.left_out).items()))
     notes.append(
         f"Recovered the poses of {len(placed.frames)} of {len(sources)} photos, with a mean "
@@ -79,27 +79,28 @@ def _recover(
     frames = tuple(sorted(placed.frames, key=lambda frame: frame.name))
     capture = Capture(frames, (*notes, *_left_out_notes(left_out)), left_out)
     capture = georeference(move_capture(capture, level(frames, placed.points)))
-    if capture.earth is None:
-        return capture
-    return replace(move_capture(capture, capture.earth.enu_from_world), units="metres")
+    if capture.earth:
+        capture = replace(move_capture(capture, capture.earth.enu_from_world), units="metres")
+    return cache.write(capture, [source.name for source in sources])
 
 
 def _sources(
-    inputs: dict[str, Path], folder: Path, progress: Progress
+    inputs: dict[str, Path], cache: Cache, progress: Progress
 ) -> tuple[list[Source], dict[str, str], list[str]]:
     sources, left_out, notes = [], {}, []
-    for number, (name, path) in enumerate(inputs.items()):
+    for name, path in inputs.items():
         if not is_video(path):
             sources.append(Source(name, path))
             continue
         try:
-            frames, note = write_frames(path, folder / str(number), progress)
+            frames, note = write_frames(path, cache.place(name), progress)
         except UnusableVideo as error:
             left_out[name] = str(error)
             continue
         sources += [Source(f"{name}/{frame.name}", frame, name) for frame in frames]
         notes.append(f"{name}: {note}")
-    return sources, left_out, notes
+    masks = cache.masks([source.name for source in sources])
+    return [replace(s, masks=own) for s, own in zip(sources, masks, strict=True)], left_out, notes
 
 
 def _left_out_notes(left_out: dict[str, str]) -> list[str]:

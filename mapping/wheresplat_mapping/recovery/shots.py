@@ -10,12 +10,15 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from wheresplat.arrays import Floats
+from wheresplat.arrays import Floats, Pixels
 from wheresplat.errors import InputError
+from wheresplat.features import Features
 from wheresplat.features.sift import Sift
-from wheresplat.geometry import Camera
+from wheresplat.geometry import Camera, Pose
 from wheresplat.photos import read_photo
-from wheresplat.picture import resize
+from wheresplat.picture import Picture, lookup, resize
+from wheresplat_mapping.capture.frames import Frame
+from wheresplat_mapping.capture.planes import read_valid
 from wheresplat_mapping.frames.exif import Fix, read_fix, read_maker
 from wheresplat_mapping.recovery.matching import DESCRIPTOR_LENGTH, distinct
 
@@ -23,6 +26,8 @@ PHOTO_AREA, VIDEO_AREA = 1_500_000, 400_000  # pixels, at most; video has less d
 PHOTO_KEYPOINTS, VIDEO_KEYPOINTS = 5000, 2500
 FEW_SHOTS = 12  # so few get twice the keypoints: they can afford it, and have little else to go on
 MIN_KEYPOINTS = 30
+MASK_MARGIN_PX = 8
+MASKED_GREY = np.uint8(128)
 USUAL_FOCAL = 1.0  # in units of the longer side; the first guess where EXIF has none
 MAX_PLAIN_SIZES = 3  # photos without EXIF in more sizes than this were gathered, not shot together
 
@@ -32,6 +37,7 @@ class Source:
     name: str
     path: Path
     video: str = ""  # the name of the video that it is a frame of
+    masks: tuple[Path, ...] = ()
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,7 +73,7 @@ def read_shot(source: Source, given: Camera | None, shot_count: int) -> Shot:
     camera = given.fitted_to(*size) if given else Camera("SIMPLE_RADIAL", *size, guess)
     scale = min(1.0, math.sqrt(area / math.prod(size)))
     working = max(1, round(size[0] * scale)), max(1, round(size[1] * scale))
-    found = Sift(torch.device("cpu"))(resize(photo.pixels, working), count)
+    found = _keypoints(source, camera, resize(photo.pixels, working), count)
     levels = (found.descriptors * DESCRIPTOR_LENGTH).round().clamp(max=127).numpy().astype(np.int8)
     kept = distinct(levels)
     if kept.sum() < MIN_KEYPOINTS:
@@ -84,6 +90,17 @@ def read_shot(source: Source, given: Camera | None, shot_count: int) -> Shot:
         found.pixels[kept] * stretch * max(working) / max(size),
         levels[kept],
     )
+
+
+def _keypoints(source: Source, camera: Camera, pixels: Pixels, count: int) -> Features:
+    """None on what is masked, nor on a mask's edge, which would move with what it hides."""
+    unposed = Frame(source.name, source.path, camera, Pose(np.eye(3), np.zeros(3)), source.masks)
+    sift, valid = Sift(torch.device("cpu")), read_valid(unposed, (pixels.shape[1], pixels.shape[0]))
+    if valid is None:
+        return sift(pixels, count)
+    found = sift(np.where(valid, pixels, MASKED_GREY), count)
+    rows = lookup(Picture(pixels, camera, valid).interior(MASK_MARGIN_PX), found.pixels)
+    return Features(found.pixels[rows], found.scores[rows], found.descriptors[rows])
 
 
 def share_cameras(shots: Sequence[Shot]) -> list[int]:

@@ -14,7 +14,7 @@ from wheresplat_mapping.frames.similarity import least_squares, residuals
 from wheresplat_mapping.progress import silent
 from wheresplat_mapping.recovery import matching, recover_capture
 from wheresplat_mapping.recovery.pairs import first_pairs, rank_by_look
-from wheresplat_mapping.recovery.shots import Shot
+from wheresplat_mapping.recovery.shots import Shot, Source, read_shot
 
 CAMERA = Camera.pinhole(480, 360, 400, 400, 240, 180)
 
@@ -89,6 +89,19 @@ def test_poses_repeat_and_are_reused_until_a_photo_changes(folder, pictures):
     assert run()[0] != first
 
 
+def test_what_is_masked_has_no_say_in_the_poses(folder, pictures, poses):
+    save_all(pictures, folder)
+    mask = np.vstack([np.full((24, 48), 255, np.uint8), np.zeros((12, 48), np.uint8)])
+    Image.fromarray(mask).save(folder / "mask.png")
+    shot = read_shot(Source("0.jpg", folder / "0.jpg", masks=(folder / "mask.png",)), None, 8)
+    assert 220 < shot.pixels[:, 1].max() < 235
+    frames = recover(folder, CAMERA).frames
+    assert len(frames) == len(poses) and fit_to_truth(frames, poses)[1] < 0.01
+    Image.fromarray(0 * mask).save(folder / "mask.png")
+    with pytest.raises(InputError, match="almost no detail"):
+        recover(folder, CAMERA)
+
+
 def test_photos_of_one_size_at_different_zooms_get_their_own_cameras(folder, room, poses):
     focals = [330, 480] * 4
     cameras = [Camera.pinhole(480, 360, focal, focal, 240, 180) for focal in focals]
@@ -139,6 +152,7 @@ def test_several_clips_make_one_capture(folder, room):
     clips = [frame.name.split("/")[0] for frame in capture.frames]
     truth = [walk[starts[c] + int(f.path.stem)] for c, f in zip(clips, capture.frames, strict=True)]
     assert {*clips} == {*starts} and fit_to_truth(capture.frames, truth)[1] < 0.03
+    assert all(frame.path.as_posix().endswith(frame.name) for frame in capture.frames)
     assert recover_capture(folder, None, folder / "work", silent).notes == capture.notes
 
 
