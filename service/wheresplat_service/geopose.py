@@ -13,6 +13,7 @@ from starlette.exceptions import HTTPException
 from wheresplat import Camera, InputError, Localized, Pose
 from wheresplat.arrays import Pixels
 from wheresplat.geometry.conventions import Convention
+from wheresplat.geometry.earth import SEA_LEVEL
 from wheresplat.localize.atlas import localize_among
 from wheresplat.localize.result import Result, placement
 from wheresplat.photos import decode_photo
@@ -22,10 +23,12 @@ from wheresplat_service.registry import Registry
 from wheresplat_service.schemas import Quaternion
 
 UNKNOWN_MODELS = (None, "UNKNOWN", "UNKNOWN_CAMERA")
-SEA_LEVEL = "sea level"  # how the datum of GPS altitudes starts
-GEOID_RMS_M = 30.0  # of sea level from the ellipsoid, over the Earth
 CHANNELS = {"GRAY8": 1, "RGBA32": 4}
 MAX_VALUES = 100_000
+NO_GEOID = (
+    "GeoPose heights are above the ellipsoid, and those of {!r} are above sea level, up to 100 m "
+    "apart. Start the server with --geoid-height METRES, the geoid's height at that site"
+)
 
 
 class _Message(BaseModel):
@@ -131,15 +134,16 @@ def _response(result: Localized, spread_m: float, geoid_height: float | None) ->
     assert earth is not None
     latitude, longitude, height = earth.geodetic(pose.centre).tolist()
     datum = earth.datum
-    if geoid_height is not None and datum.startswith(SEA_LEVEL):
+    if datum.startswith(SEA_LEVEL):
+        if geoid_height is None:
+            raise HTTPException(409, NO_GEOID.format(result.map.name))
         height, datum = height + geoid_height, "ellipsoid"
-    doubt_m = math.hypot(earth.error_m, GEOID_RMS_M if datum.startswith(SEA_LEVEL) else 0)
     enu_from_body = earth.enu_from_cam(pose) @ Convention.ROS.opencv_from_camera
     position, rotation = np.sqrt(result.covariance.diagonal().reshape(2, 3).sum(1))
     return {
         "type": "geopose",
         "accuracy": {
-            "position": math.hypot(position * earth.enu_from_world.scale, doubt_m),
+            "position": math.hypot(position * earth.enu_from_world.scale, earth.error_m),
             "orientation": math.degrees(math.hypot(rotation, earth.error_m / spread_m)),
         },
         "geopose": {

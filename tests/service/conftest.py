@@ -94,7 +94,7 @@ def folder(map_path, tmp_path):
 def earth():
     """The room's x axis points 30 degrees north of east."""
     turn = Pose(Rotation.from_euler("z", 30, degrees=True).as_matrix(), np.array([5.0, -2, 1]))
-    return Georeference((-33.86, -70.65, 520.0), Similarity(1.0, turn), "sea level", 0.25)
+    return Georeference((-33.86, -70.65, 520.0), Similarity(1.0, turn), "ellipsoid", 0.25)
 
 
 @pytest.fixture(scope="package")

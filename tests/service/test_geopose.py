@@ -39,8 +39,7 @@ def assert_placed(reply, query, earth, geoid_height=0):
     right, down, forward = true.rotation.T
     axes = Rotation.from_quat(list(answer.geopose.quaternion.model_dump().values())).as_matrix()
     np.testing.assert_allclose(axes.T, [forward, -right, -down], atol=0.01)
-    least = 30 if reply.json()["datum"] == "sea level" else earth.error_m
-    assert least < answer.accuracy.position < 2 * least
+    assert earth.error_m < answer.accuracy.position < 2 * earth.error_m
 
 
 @pytest.mark.parametrize("path", ["/geopose", "/localize/geopose"])
@@ -66,6 +65,14 @@ def test_the_geoid_lifts_only_heights_above_sea_level(
     replace(site, earth=replace(earth, datum=datum)).save(tmp_path / "room.wsmap")
     reply = serve(tmp_path, geoid_height=28).post("/geopose", json=request(query))
     assert_placed(reply, query, earth, added)
+
+
+def test_heights_above_sea_level_are_never_passed_off_as_ellipsoidal(
+    serve, site, earth, query, tmp_path
+):
+    replace(site, earth=replace(earth, datum="sea level")).save(tmp_path / "room.wsmap")
+    reply = serve(tmp_path).post("/geopose", json=request(query))
+    assert reply.status_code == 409 and "--geoid-height" in reply.json()["message"]
 
 
 @pytest.mark.parametrize(

@@ -14,6 +14,7 @@ from wheresplat.geometry.pose import Pose
 from wheresplat.geometry.similarity import Similarity
 
 STEEP = np.sin(np.radians(75))  # the vertical part of a view that has no heading of its own
+SEA_LEVEL = "sea level"  # how a datum starts if heights are above the geoid
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,20 +55,23 @@ class Georeference:
         here_from_origin = _ecef_from_enu(latitude, longitude).T @ _ecef_from_enu(*self.origin[:2])
         return here_from_origin @ self.enu_from_world.rigid.rotation @ cam_from_world.rotation.T
 
-    def place(self, cam_from_world: Pose) -> dict[str, Any]:
-        """The heading is clockwise from true north: of the view or, if that is steep, of the
-        picture's top, as a drone's is."""
-        latitude, longitude, height = self.geodetic(cam_from_world.centre).tolist()
-        _, down, forward = self.enu_from_cam(cam_from_world).T
-        east, north, _ = forward if abs(forward[2]) < STEEP else np.sign(forward[2]) * down
+    def describe(self, point: Floats) -> dict[str, Any]:
+        latitude, longitude, height = self.geodetic(point).tolist()
         return {
             "latitude": latitude,
             "longitude": longitude,
             "height": height,
-            "heading": float(np.degrees(np.arctan2(east, north)) % 360),
             "datum": self.datum,
             "georeference_error_m": self.error_m,
         }
+
+    def place(self, cam_from_world: Pose) -> dict[str, Any]:
+        """The heading is clockwise from true north: of the view or, if that is steep, of the
+        picture's top, as a drone's is."""
+        _, down, forward = self.enu_from_cam(cam_from_world).T
+        east, north, _ = forward if abs(forward[2]) < STEEP else np.sign(forward[2]) * down
+        heading = float(np.degrees(np.arctan2(east, north)) % 360)
+        return {**self.describe(cam_from_world.centre), "heading": heading}
 
     def to_dict(self) -> dict[str, Any]:
         return {
