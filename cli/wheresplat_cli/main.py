@@ -17,6 +17,7 @@ COMMANDS = [
     "extend",
     "report",
     "locate",
+    "measure",
     "evaluate",
     "export",
     "info",

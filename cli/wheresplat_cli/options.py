@@ -16,8 +16,12 @@ CameraText = Annotated[
         "--camera",
         metavar="CAMERA",
         help='Every photo\'s camera: a COLMAP model such as "PINHOLE 640 480 525 525 320 240", '
-        "or a file that holds one or a ROS camera_info.",
+        "or a file that holds one: text, a ROS camera_info, or a map that was made with it.",
     ),
+]
+Tables = Annotated[
+    list[Path] | None,
+    typer.Option("--output", "-o", metavar="FILE", help="Write a .csv or .geojson. Repeatable."),
 ]
 
 # A build's.

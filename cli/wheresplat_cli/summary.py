@@ -22,6 +22,8 @@ def show_summary(site: Outline, path: Path, seconds: float | None = None) -> Non
         f"{site.features} features",
         "Units": site.units,
     }
+    if len(site.cameras) == 1:
+        rows["Camera"] = str(*site.cameras)
     if earth := site.earth:
         latitude, longitude, height = earth.origin
         rows["Earth"] = (

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from wheresplat.errors import InputError
     from wheresplat.geometry import Camera, Pose
+    from wheresplat.localize.client import Client
     from wheresplat.localize.localizer import Localizer
     from wheresplat.localize.result import Localized, NotLocalized, Reason
     from wheresplat.localize.rig import Shot
@@ -13,6 +14,7 @@ if TYPE_CHECKING:
 
 __all__ = [
     "Camera",
+    "Client",
     "InputError",
     "Localized",
     "Localizer",
@@ -26,6 +28,7 @@ __all__ = [
 # Imported on first use, so that the CLI answers --help without loading torch.
 _HOMES = {
     "Camera": "geometry",
+    "Client": "localize.client",
     "InputError": "errors",
     "Localized": "localize.result",
     "Localizer": "localize.localizer",

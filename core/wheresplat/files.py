@@ -26,16 +26,19 @@ def check_writable(path: Path) -> None:
         raise InputError(f"cannot write {path}: {folder} is not a writable folder")
 
 
-def write_atomically(path: Path, data: bytes) -> None:
-    """Whatever happens, `path` holds its old content or all of the new."""
+def write_atomically(path: Path, data: bytes, like: Path | None = None) -> None:
+    """Whatever happens, `path` holds its old content or all of the new.
+
+    It keeps its permissions, or takes those of the file that it is to be `like`.
+    """
     check_writable(path)
     path = path.resolve()  # write through a link, not over it
     partial = path.with_name(f".{secrets.token_hex(8)}.partial")
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         with partial.open("xb") as file:
-            if path.exists():
-                partial.chmod(path.stat().st_mode)  # a private file stays private
+            if (like := like or path).exists():
+                partial.chmod(like.stat().st_mode)  # a private file stays private
             file.write(data)
             file.flush()
             os.fsync(file.fileno())

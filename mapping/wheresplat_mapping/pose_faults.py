@@ -31,7 +31,7 @@ _AXES = {
     "in the wrong camera axes (y and z are negated, as between OpenGL and OpenCV)": np.diag(
         [1.0, -1, -1]
     ),
-    "in a ROS body's axes (x forward, z up), not the camera's optical frame": np.array(
+    "in a ROS body's axes (x forward, z up), with no mount.txt to the optical frame": np.array(
         [[0.0, -1, 0], [0, 0, -1], [1, 0, 0]]
     ),
 }

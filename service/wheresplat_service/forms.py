@@ -1,11 +1,9 @@
 """What a client sends, and reading it from a form, or from a raw body and the query string."""
 
-import re
 from collections import defaultdict
 from collections.abc import Callable
 from typing import Annotated, Any, TypeVar, get_origin
 
-import numpy as np
 from pydantic import BaseModel, ConfigDict, Field, GetPydanticSchema, WithJsonSchema
 from pydantic_core import core_schema
 from starlette.formparsers import MultiPartException, MultiPartParser
@@ -14,41 +12,31 @@ from starlette.requests import Request
 from wheresplat import Camera, InputError, Pose
 from wheresplat.arrays import Floats
 from wheresplat.geometry.conventions import Convention
-from wheresplat.localize.hints import Prior, read_gravity, read_prior
+from wheresplat.localize.hints import (
+    MAX_POINTS,
+    Prior,
+    read_anchors,
+    read_gravity,
+    read_numbers,
+    read_placement,
+    read_prior,
+)
 from wheresplat_service.coverage import Fix
-from wheresplat_service.settings import MAX_BODY_BYTES, MAX_LIFTED_PIXELS, MAX_SHOTS
+from wheresplat_service.settings import MAX_BODY_BYTES, MAX_SHOTS
 
 FILES = ("image", "mask")
 MAX_PARTS = 64
 MAX_TEXT_BYTES = 500_000  # of one field
-MAX_COORDINATE = 1e12
-UNIT_TOLERANCE = 0.01  # a quaternion further from unit length was not meant as one
-
-
-def _numbers(text: str, form: str, counts: range) -> Floats:
-    try:
-        numbers = np.array(re.findall(r"[^\s,;\[\]()]+", text), float)
-    except ValueError:
-        numbers = np.empty(0)
-    if len(numbers) not in counts or not (np.abs(numbers) < MAX_COORDINATE).all():
-        raise InputError(f"expected the finite numbers {form}, not {text[:80]!r}")
-    return numbers
-
-
-def _pose(text: str) -> Pose:
-    numbers = _numbers(text, "'x y z qx qy qz qw'", range(7, 8))
-    if abs(np.linalg.norm(numbers[3:]) - 1) > UNIT_TOLERANCE:
-        raise InputError("the last four of 'x y z qx qy qz qw' are not a unit quaternion")
-    return Pose.from_quaternion(np.roll(numbers[3:], 1), numbers[:3])
 
 
 def _fix(text: str) -> Fix:
-    return Fix(*_numbers(text, "'latitude longitude [accuracy]'", range(2, 4)).tolist())
+    expected = "expected the finite numbers 'latitude longitude [accuracy]'"
+    return Fix(*read_numbers(text, expected, (2, 3)).tolist())
 
 
 def _pixels(text: str) -> Floats:
-    form = f"'x y x y ...' of up to {MAX_LIFTED_PIXELS} pixels"
-    return _numbers(text, form, range(2, 2 * MAX_LIFTED_PIXELS + 1, 2)).reshape(-1, 2)
+    expected = f"expected the finite numbers 'x y x y ...' of up to {MAX_POINTS} pixels"
+    return read_numbers(text, expected, range(2, 2 * MAX_POINTS + 1, 2)).reshape(-1, 2)
 
 
 def _text(parse: Callable[[str], Any]) -> GetPydanticSchema:
@@ -58,7 +46,7 @@ def _text(parse: Callable[[str], Any]) -> GetPydanticSchema:
 
 File = Annotated[bytes, WithJsonSchema({"type": "string", "format": "binary"})]
 CameraText = Annotated[Camera, _text(Camera.parse)]
-PoseText = Annotated[Pose, _text(_pose)]
+PoseText = Annotated[Pose, _text(read_placement)]
 PriorText = Annotated[Prior, _text(read_prior)]
 
 CAMERA = "'MODEL width height params...', such as 'PINHOLE 640 480 525 525 320 240'."
@@ -85,6 +73,9 @@ class PhotoForm(QueryForm):
     )
     tracking_pose: PoseText | None = Field(
         None, description="'x y z qx qy qz qw': the camera in the client's own frame, in metres."
+    )
+    anchors: Annotated[Floats, _text(read_anchors)] | None = Field(
+        None, description="'x y z x y z ...': points of the map, to give back in that frame."
     )
     pixels: Annotated[Floats, _text(_pixels)] | None = Field(
         None, description="'x y x y ...': pixels of the photo to turn into points of the map."

@@ -28,6 +28,10 @@ class Placement(BaseModel):
     orientation: Quaternion
 
 
+class Frame(Placement):
+    covariance: list[list[float]] = Field(description="6x6, if the pose that was sent is exact.")
+
+
 class MapIdentity(BaseModel):
     name: str
     version: str = Field(description="A hash of the map's content.")
@@ -76,8 +80,9 @@ class Localized(Answer, Placement):
     refined: bool
     camera: CameraUsed
     earth: Earth | None = None
-    map_from_tracking: Placement | None = None
-    map_from_rig: Placement | None = None
+    map_from_tracking: Frame | None = None
+    map_from_rig: Frame | None = None
+    anchors: list[Vector] | None = Field(None, description="In the tracking frame.")
     points: list[Vector | None] | None = Field(None, description="null where there is no surface.")
     details: Details | None = None
 

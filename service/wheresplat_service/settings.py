@@ -11,7 +11,6 @@ MAX_BODY_BYTES = 101_000_000  # the largest photo that the library reads, and a 
 MAX_MAP_BYTES = 2_000_000_000
 MAX_HELD_BYTES = 1_000_000_000  # of the bodies of all queries in progress
 MAX_SHOTS = 8  # photos solved as one
-MAX_LIFTED_PIXELS = 10_000
 MAX_RENDER_SIDE = 4096  # pixels
 LINGER_S = 5.0  # for which a refused body is discarded, so that the refusal arrives
 BODY_PAUSE_S = 30.0  # the longest silence in the middle of a body

@@ -116,7 +116,7 @@ def test_points_picked_once_are_lifted_to_the_surface(site, room, poses):
     picked = [Pick(f"{x},{y}", keyframe.name.upper(), (x + 0.5, y + 0.5)) for x, y in pixels]
     found, depth = locate_picks(site, picked, notes.append), room.depth(camera, pose)
     errors = [
-        pose.apply(found[name])[2] / depth[y, x] - 1
+        pose.apply(found[name].position)[2] / depth[y, x] - 1
         for x, y in pixels
         if (name := f"{x},{y}") in found
     ]

@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
+from wheresplat.geometry.conventions import Convention
 from wheresplat.lists import read_poses
 
 
@@ -98,6 +99,20 @@ def test_the_camera_may_be_a_camera_info_file(locate, photo):
     assert reply["camera"]["params"][:4] == [400, 400, 240, 180]
 
 
+def test_the_camera_may_be_that_of_a_map(locate, photo, map_path):
+    [reply] = locate(photo("1.jpg"), "--camera", map_path, "--json").replies
+    assert reply["camera"]["params"] == [400, 400, 240, 180]
+
+
+def test_hints_and_replies_are_in_the_convention_but_poses_are_not(locate, photo, camera, queries):
+    true = Convention.UNITY.to_client(queries[0].cam_from_world)
+    prior = " ".join(map(str, [*true.translation, 0.1]))
+    options = "--convention", "unity", "--prior", prior, "--poses", "p.txt", "--json"
+    [reply] = locate(photo("1.jpg"), *camera, *options).replies
+    assert list(reply["position"].values()) == pytest.approx(true.translation, abs=0.01)
+    assert read_poses(Path("p.txt"))["1.jpg"].distance_to(queries[0].cam_from_world) < 0.01
+
+
 def test_a_named_bad_photo_fails_the_command_but_not_the_others(locate, photo, camera):
     Path("broken.jpg").write_bytes(b"")
     assert locate("broken.jpg", "--json").refused("broken.jpg")
@@ -124,6 +139,11 @@ def test_old_poses_survive_a_run_in_which_no_photo_can_be_used(locate, photo):
         (["--camera", "PINHOLE", "--intrinsics", "cameras.txt"], "not both"),
         (["--prior", "1 2 3"], "x y z radius"),
         (["--gravity", "0 0 0"], "direction"),
+        (["--convention", "blender"], "one of opencv"),
+        (["--tracking-pose", "1 2 3 0 0 0 2"], "unit quaternion"),
+        (["--anchors", "1 2 3"], "send a tracking pose"),
+        (["-o", "in/1.jpg"], ".csv or .geojson"),
+        (["-o", "out.geojson"], "tied to the Earth"),
         (["--mask", "cameras.txt"], "mask"),
         (["--device", "tpu"], "unknown device"),
         (["--poses", "cameras.txt/poses.txt"], "not a writable folder"),

@@ -73,6 +73,7 @@ def test_everything_is_in_the_clients_axes(client, room, query, axes):
         prior=text(true.translation, 0.1),
         gravity=text(true.rotation.T @ axes.swap_world(np.array([0, 0, -1.0]))),
         tracking_pose=pose_text(TRACKING_FROM_MAP @ true),
+        anchors="1 2 3, 4 5 6",
         timestamp="1700000000.123456789",
         pixels=text(pixels.ravel(), 1e9, 1e9),
         details="true",
@@ -81,6 +82,8 @@ def test_everything_is_in_the_clients_axes(client, room, query, axes):
     assert (reply["convention"], reply["timestamp"]) == (axes, "1700000000.123456789")
     assert_close(pose_of(reply), true)
     assert_close(pose_of(reply["map_from_tracking"]), TRACKING_FROM_MAP.inverse())
+    anchors = [list(anchor.values()) for anchor in reply["anchors"]]
+    np.testing.assert_allclose(anchors, TRACKING_FROM_MAP.apply([[1, 2, 3], [4, 5, 6]]), atol=0.03)
 
     def projected(points):
         seen = pose_of(reply).inverse().apply(np.array(points)) @ axes.opencv_from_camera.T

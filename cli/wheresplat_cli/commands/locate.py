@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from wheresplat.errors import InputError
-from wheresplat_cli.options import CameraText, Device, MapPath
+from wheresplat_cli.options import CameraText, Device, MapPath, Tables
 from wheresplat_cli.terminal import note, show, show_json
 
 
@@ -30,6 +30,19 @@ def locate(
         Path | None,
         typer.Option(metavar="FILE", help="An image that is black where photos are to be ignored."),
     ] = None,
+    convention: Annotated[
+        str,
+        typer.Option(metavar="opencv|opengl|unity|ros", help="The axes of all but --poses."),
+    ] = "opencv",
+    tracking_pose: Annotated[
+        str | None,
+        typer.Option(metavar='"X Y Z QX QY QZ QW"', help="The camera in a frame of your own."),
+    ] = None,
+    anchors: Annotated[
+        str | None,
+        typer.Option(metavar='"X Y Z ..."', help="Points of the map, to give in that frame."),
+    ] = None,
+    tables: Tables = None,
     poses: Annotated[
         Path | None,
         typer.Option(metavar="FILE", help="Write cam_from_world: name qw qx qy qz tx ty tz."),
@@ -38,41 +51,43 @@ def locate(
     device: Device = "auto",
 ) -> None:
     """Find where photos were taken. With no camera given, it is estimated."""
-    from wheresplat import Localized, Localizer, Map
+    from wheresplat import Client, Localized, Localizer, Map
     from wheresplat.lists import read_camera, read_intrinsics
-    from wheresplat.localize.hints import read_gravity, read_prior
     from wheresplat.localize.query import load_mask
     from wheresplat.localize.result import Result
+    from wheresplat.tables import pose_row, write_table
     from wheresplat_cli.batch import Outcome, localize_each, reply, reply_text
     from wheresplat_cli.naming import name_photos
-    from wheresplat_cli.pose_file import check_pose_file, write_pose_file
+    from wheresplat_cli.outputs import check_pose_file, check_tables, write_pose_file
 
     if camera is not None and intrinsics:
         raise InputError("give --camera or --intrinsics, not both")
     common = None if camera is None else read_camera(camera)
     cameras = read_intrinsics(intrinsics) if intrinsics else {}
-    if prior is not None:
-        read_prior(prior)  # so that a mistake is told once, and not for each photo
-    down = None if gravity is None else read_gravity(gravity)
+    client = Client(convention, tracking_pose=tracking_pose, anchors=anchors)
+    ball, down = client.prior(prior), client.gravity(gravity)
     valid = None if mask is None else load_mask(mask)
     photos = name_photos(given, cameras)
+    site, inputs = Map.load(map_path), [map_path, intrinsics, mask, camera]
+    client.check_units(site.name, site.units)
+    check_tables(tables or (), site, inputs)
     if poses:
-        check_pose_file(poses, photos, [map_path, intrinsics, mask, camera])
-    localizer = Localizer(Map.load(map_path), device=device)
+        check_pose_file(poses, photos, inputs)
+    localizer = Localizer(site, device=device)
 
     def localize(name: str) -> Result:
         if intrinsics and name not in cameras:
             raise InputError(f"{intrinsics} has no line for {name}")
         own = cameras.get(name, common)
-        return localizer.localize(photos[name], own, prior=prior, gravity=down, mask=valid)
+        return localizer.localize(photos[name], own, prior=ball, gravity=down, mask=valid)
 
     def report(name: str, outcome: Outcome) -> None:
         if isinstance(outcome, InputError) and given == [photos[name]]:
             raise outcome
         if as_json:
-            show_json(reply(name, outcome))
+            show_json(reply(name, outcome, client))
         else:
-            show(reply_text(name, outcome))
+            show(reply_text(name, outcome, client))
 
     outcomes = dict(zip(photos, localize_each(localizer, [*photos], localize, report), strict=True))
     errors = {name: error for name, error in outcomes.items() if isinstance(error, InputError)}
@@ -81,6 +96,8 @@ def locate(
         raise InputError(f"none of the photos could be used: {next(iter(errors.values()))}")
     if poses:
         write_pose_file(poses, found)
+    for table in tables or ():
+        write_table(table, [pose_row(reply(*pair, client)) for pair in outcomes.items()])
     if len(photos) > 1:
         unusable = f"; {len(errors)} could not be used" if errors else ""
         note(f"Localized {len(found)} of {len(photos)} photos{unusable}")

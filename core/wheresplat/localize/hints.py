@@ -1,15 +1,21 @@
 """What a client may know about a photo besides its camera."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from wheresplat.arrays import Floats
 from wheresplat.errors import InputError
+from wheresplat.geometry import Pose
 
 Numbers = str | Sequence[float] | Floats  # as text, separated by spaces or commas
+
+MAX_COORDINATE = 1e12
+UNLIMITED = 1e100  # but for overflow
+MAX_POINTS = 10_000  # anchors or pixels in one query
+UNIT_TOLERANCE = 0.01  # a quaternion further from unit length was not meant as one
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,26 +30,40 @@ class Prior:
 
 
 def read_prior(value: Numbers) -> Prior:
-    numbers = _numbers(value, "a prior", "x y z radius")
+    numbers = read_numbers(value, "a prior is the finite numbers 'x y z radius'", [4], UNLIMITED)
     if numbers[3] <= 0:
         raise InputError("a prior's radius must be positive")
     return Prior(numbers[:3], float(numbers[3]))
 
 
 def read_gravity(value: Numbers) -> Floats:
-    down = _numbers(value, "gravity", "x y z")
+    down = read_numbers(value, "gravity is the finite numbers 'x y z'", [3], UNLIMITED)
     if not down.any():
         raise InputError("gravity is a direction, so it cannot be 0 0 0")
     return down
 
 
-def _numbers(value: Numbers, what: str, form: str) -> Floats:
+def read_placement(value: Numbers) -> Pose:
+    """A frame's position and orientation in another, as ROS and AR toolkits order them."""
+    numbers = read_numbers(value, "a pose is the finite numbers 'x y z qx qy qz qw'", [7])
+    if abs(np.linalg.norm(numbers[3:]) - 1) > UNIT_TOLERANCE:
+        raise InputError("the last four of 'x y z qx qy qz qw' are not a unit quaternion")
+    return Pose.from_quaternion(np.roll(numbers[3:], 1), numbers[:3])
+
+
+def read_anchors(value: Numbers) -> Floats:
+    expected = f"anchors are the finite numbers 'x y z x y z ...' of up to {MAX_POINTS} points"
+    return read_numbers(value, expected, range(3, 3 * MAX_POINTS + 1, 3)).reshape(-1, 3)
+
+
+def read_numbers(
+    value: Numbers, expected: str, counts: Container[int], limit: float = MAX_COORDINATE
+) -> Floats:
     try:
-        numbers = np.array(
-            re.findall(r"[^\s,\[\]()]+", value) if isinstance(value, str) else value, float
-        )
+        fields = re.findall(r"[^\s,;\[\]()]+", value) if isinstance(value, str) else value
+        numbers = np.array(fields, float).ravel()
     except (TypeError, ValueError):
         numbers = np.empty(0)
-    if numbers.shape != (len(form.split()),) or not (np.abs(numbers) < 1e100).all():
-        raise InputError(f"{what} is the finite numbers '{form}', not {str(value)[:80]!r}")
+    if len(numbers) not in counts or not (np.abs(numbers) < limit).all():
+        raise InputError(f"{expected}, not {str(value)[:80]!r}")
     return numbers

@@ -85,6 +85,10 @@ Result = Localized | NotLocalized
 def placement(world_from_cam: Pose) -> dict[str, dict[str, float]]:
     w, x, y, z = world_from_cam.quaternion.tolist()
     return {
-        "position": dict(zip("xyz", world_from_cam.translation.tolist(), strict=True)),
+        "position": vector(world_from_cam.translation),
         "orientation": {"x": x, "y": y, "z": z, "w": w},
     }
+
+
+def vector(point: Floats) -> dict[str, float]:
+    return dict(zip("xyz", point.tolist(), strict=True))

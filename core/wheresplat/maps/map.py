@@ -86,7 +86,11 @@ class Map:
     def outline(self) -> Outline:
         centres = self.world_from_map.apply([k.cam_from_map.centre for k in self.keyframes])
         facts = self.name, self.version, self.units, self.earth, self.features
-        return Outline(*facts, len(self.gaussians), len(self.points), centres, self.record)
+        counts, cameras = (
+            (len(self.gaussians), len(self.points)),
+            {k.source for k in self.keyframes},
+        )
+        return Outline(*facts, *counts, centres, self.record, cameras)
 
     def describe(self) -> dict[str, Any]:
         """A summary in plain values, with positions in the user's frame."""

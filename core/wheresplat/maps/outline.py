@@ -6,7 +6,7 @@ from typing import Any
 
 from wheresplat.arrays import Floats
 from wheresplat.errors import InputError
-from wheresplat.geometry import Pose, Similarity
+from wheresplat.geometry import Camera, Pose, Similarity
 from wheresplat.geometry.earth import Georeference
 from wheresplat.maps.container import read_versioned
 
@@ -22,6 +22,7 @@ class Outline:
     landmarks: int
     centres: Floats  # (K, 3) of the keyframes, in the user's frame
     record: dict[str, Any]
+    cameras: set[Camera]  # of the photos that it was made from
 
     @staticmethod
     def read(path: Path) -> "Outline":
@@ -39,6 +40,7 @@ class Outline:
                 landmarks=len(arrays["landmarks.gaussians"]),
                 centres=Similarity.from_dict(header["world_from_map"]).apply(centres),
                 record=header["record"],
+                cameras={Camera(**entry["source"]) for entry in header["keyframes"]},
             )
         except (LookupError, TypeError, ValueError) as error:
             raise InputError(f"{path} is not a valid map: {error}") from error

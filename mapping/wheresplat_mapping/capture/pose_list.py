@@ -7,6 +7,7 @@ from pathlib import Path, PurePosixPath
 from wheresplat.errors import InputError
 from wheresplat.geometry import Camera, Pose
 from wheresplat.lists import photo_name, read_camera, read_intrinsics, read_poses
+from wheresplat.localize.hints import read_placement
 from wheresplat_mapping.capture import colmap_text, trajectory
 from wheresplat_mapping.capture.frames import DepthFile
 from wheresplat_mapping.capture.listing import Entry, Listing
@@ -16,7 +17,7 @@ from wheresplat_mapping.capture.photo_folder import (
     photo_files,
     photo_subfolders,
 )
-from wheresplat_mapping.formats.text import read_table, table_rows
+from wheresplat_mapping.formats.text import read_table, reading, table_rows
 
 SUFFIXES = (".txt", ".csv", ".tum")
 _POSES_NAME = re.compile(r"(.*[-_. ])?(poses|(ground)?truth)([-_. ].*)?|.*traj.*", re.IGNORECASE)
@@ -54,9 +55,22 @@ def list_poses(path: Path, camera: Camera | None) -> Listing:
         depths = trajectory.depth_by_time(folder, times)
     else:
         poses = read_poses(path)
+    poses, notes = _mounted(poses, folder)
     cameras = dict.fromkeys(poses, camera) if camera else _cameras(folder, list(poses))
     entries = [Entry(n, cameras[n], pose, depth=depths.get(n)) for n, pose in poses.items()]
-    return Listing(path, entries, places)
+    return Listing(path, entries, places, notes)
+
+
+def _mounted(poses: dict[str, Pose], folder: Path) -> tuple[dict[str, Pose], list[str]]:
+    """A robot logs the poses of its body, and knows where on it the camera is."""
+    files = [path for path in files_in(folder, ".txt") if path.stem.lower() == "mount"]
+    if not files:
+        return poses, []
+    rows = read_table(files[0], "x y z qx qy qz qw", exact=True)
+    with reading(files[0]):
+        cam_from_body = read_placement(rows).inverse()
+    note = f"took the poses for a body's, with the camera mounted as in {files[0]}"
+    return {name: cam_from_body @ pose for name, pose in poses.items()}, [note]
 
 
 def _is_trajectory(path: Path) -> bool:

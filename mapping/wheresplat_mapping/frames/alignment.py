@@ -2,7 +2,6 @@
 
 import copy
 import math
-import shutil
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -12,8 +11,9 @@ import numpy as np
 from wheresplat import Map
 from wheresplat.arrays import Floats, Mask
 from wheresplat.errors import InputError
+from wheresplat.files import read_bytes, write_atomically
 from wheresplat.geometry import Pose, Similarity
-from wheresplat.geometry.earth import Georeference
+from wheresplat.geometry.earth import SEA_LEVEL, Georeference
 from wheresplat.maps.file import check_map_name
 from wheresplat_mapping.capture.photo_folder import counted
 from wheresplat_mapping.frames.picks import keyframe_finder, locate_picks
@@ -57,7 +57,7 @@ def align_to_distance(site: Map, picks: Sequence[Pick], metres: float, note: Not
     points = locate_picks(site, picks, note, lift=False)
     if lost := sorted(names - points.keys()):
         raise InputError(f"cannot find {' or '.join(lost)} in the map; pick it in more photos")
-    length = math.dist(*points.values())
+    length = math.dist(*(point.position for point in points.values()))
     if length < MIN_SPAN * site.world_from_map.scale:
         raise InputError("the two points are too close together to give a scale; measure further")
     scaling = Similarity(metres / length, Pose(np.eye(3), np.zeros(3)))
@@ -74,7 +74,7 @@ def align_to_points(
     ):
         note(line)
     found = locate_picks(site, [pick for pick in picks if pick.point in known.values], note)
-    return _align(site, found, known, tolerance)
+    return _align(site, {name: point.position for name, point in found.items()}, known, tolerance)
 
 
 def align_to_cameras(site: Map, known: Positions, tolerance: float | None, note: Note) -> Alignment:
@@ -110,13 +110,9 @@ def save_aligned(site: Map, source: Path, output: Path) -> Path | None:
     """Write the map. If it replaces its `source`, that is first copied; returns the copy."""
     check_map_name(output)
     backup = None
-    try:
-        if output.exists() and output.samefile(source):
-            backup = Path(
-                shutil.copy(source, source.with_name(f"{source.name}.{site.version}.bak"))
-            )
-    except OSError as error:
-        raise InputError(f"cannot keep a copy of {source}: {error.strerror}") from None
+    if output.exists() and output.samefile(source):
+        backup = source.with_name(f"{source.name}.{site.version}.bak")
+        write_atomically(backup, read_bytes(source), like=source)
     site.save(output)
     return backup
 
@@ -132,7 +128,8 @@ def _align(
     source, target = np.array(list(found.values())), np.array([known.values[n] for n in found])
     earth = None
     if known.geodetic:
-        earth = Georeference.among(target, f"that of the heights in {known.source}")
+        datum = f"{SEA_LEVEL}, as" if known.above_sea else "that of the heights"
+        earth = Georeference.among(target, f"{datum} in {known.source}")
         target = earth.to_world(target)
     fit, kept = _fit(list(found), source, target, tolerance)
     # The mirror image of points on a plane fits too, by tipping the map over.

@@ -7,7 +7,7 @@ import numpy as np
 from wheresplat.arrays import Floats, Mask
 from wheresplat.errors import InputError
 from wheresplat.geometry import Similarity
-from wheresplat.geometry.earth import Georeference
+from wheresplat.geometry.earth import SEA_LEVEL, Georeference
 from wheresplat_mapping.capture.frames import Capture, Frame
 from wheresplat_mapping.capture.photo_folder import counted
 from wheresplat_mapping.frames.exif import Fix, read_fix
@@ -21,7 +21,7 @@ from wheresplat_mapping.frames.similarity import (
     typical_residual,
 )
 
-DATUM = "sea level, as the photos' GPS altitudes give it"
+DATUM = f"{SEA_LEVEL}, as the photos' GPS altitudes give it"
 MIN_FIXES = 5
 USUAL_NOISE_M = 2.0  # on each axis, unless the photos state theirs; drift hides in small residuals
 INDEPENDENT_FIXES = 20  # at most: a receiver's error drifts slowly, so more do not average it out

@@ -1,21 +1,43 @@
-"""Finding in a map the points that the user picked in its photos."""
+"""Finding in a map the points that the user picked in its photos, or in later ones."""
 
+import math
 from collections import defaultdict
 from collections.abc import Callable, Sequence
-from functools import cache
+from dataclasses import dataclass
+from functools import cached_property
 from itertools import combinations
+from pathlib import Path
 
 import numpy as np
 
-from wheresplat import Localizer, Map
+from wheresplat import Camera, Localized, Localizer, Map, Pose
 from wheresplat.arrays import Floats
 from wheresplat.errors import InputError
 from wheresplat.geometry.viewpoints import unit
+from wheresplat.localize.result import vector
 from wheresplat.maps import Keyframe
+from wheresplat.photos import photo_size
+from wheresplat.tables import Row
 from wheresplat_mapping.frames.survey import Pick
 
 MAX_MISS = 0.006  # radians: how far a pick may be from its point, about 0.5% of a photo's width
 MIN_RAY_DEGREES = 2.0  # between a point's rays; with less, the map's surface gives its depth
+
+
+Note = Callable[[str], None]
+
+
+@dataclass(frozen=True, eq=False)
+class Point:
+    position: Floats  # in the world
+    triangulated: bool  # or else its depth is that of the map's surface
+
+
+@dataclass(frozen=True, eq=False)
+class _View:
+    name: str
+    camera: Camera
+    cam_from_world: Pose
 
 
 def keyframe_finder(site: Map) -> Callable[[str], Keyframe | None]:
@@ -31,47 +53,100 @@ def keyframe_finder(site: Map) -> Callable[[str], Keyframe | None]:
     return find
 
 
+def measure_picks(
+    site: Map, picks: Sequence[Pick], camera: Camera | None = None, note: Note = lambda _: None
+) -> list[Row]:
+    """A row for each point. `camera` is that of the photos that are not the map's own."""
+    points, rows = locate_picks(site, picks, note, camera), []
+    for name in dict.fromkeys(pick.point for pick in picks):
+        row: Row = {"point": name, "status": "not_found"}
+        if point := points.get(name):
+            row["status"] = "triangulated" if point.triangulated else "on_surface"
+            row |= site.earth.describe(point.position) if site.earth else {}
+            row |= {**vector(point.position), "units": site.units}
+        rows.append(row)
+    return rows
+
+
 def locate_picks(
-    site: Map, picks: Sequence[Pick], note: Callable[[str], None], *, lift: bool = True
-) -> dict[str, Floats]:
-    """Each point in the world's frame. `note` hears of the picks and points that are left out.
+    site: Map, picks: Sequence[Pick], note: Note, camera: Camera | None = None, *, lift: bool = True
+) -> dict[str, Point]:
+    """`note` hears of the picks and points that are left out.
 
     With `lift`, a point picked from one side only takes its depth from the map's surface.
     """
-    find, points = keyframe_finder(site), {}
-    seen: dict[str, dict[Keyframe, Floats]] = defaultdict(dict)
+    views, points = _Views(site, camera), {}
+    seen: dict[str, dict[_View, Floats]] = defaultdict(dict)
     for pick in picks:
-        if (keyframe := find(pick.photo)) is None:
-            note(f"Left out the pick of {pick.point} in {pick.photo}: no such photo is in the map")
+        if isinstance(view := views.of(pick), str):
+            note(f"Left out the pick of {pick.point} in {pick.photo}: {view}")
         else:
-            seen[pick.point][keyframe] = _checked_pixel(pick, keyframe)
-    localizer = cache(lambda: Localizer(site, device="cpu"))
+            seen[pick.point][view] = _checked_pixel(pick, view.camera)
     for name, pixels in seen.items():
         if _has_parallax(pixels):
             point, agreeing = _triangulate(pixels)
             if len(agreeing) <= len(pixels) / 2:
                 note(f"Left out {name}: its picks in {_names(list(pixels))} are not of one point")
                 continue
-            if wrong := [keyframe for keyframe in pixels if keyframe not in agreeing]:
+            if wrong := [view for view in pixels if view not in agreeing]:
                 note(f"Left out the pick of {name} in {_names(wrong)}: the others disagree with it")
-            points[name] = site.world_from_map.apply(point)
+            points[name] = Point(point, triangulated=True)
             continue
         if not lift:
             note(f"Left out {name}: it is picked from one side only")
             continue
-        keyframe, pixel = next(iter(pixels.items()))
-        cam_from_world = site.world_from_map.move_camera(keyframe.cam_from_map)
-        point = localizer().lift(keyframe.source, cam_from_world, pixel)[0]
+        view, pixel = next(iter(pixels.items()))
+        point = views.localizer.lift(view.camera, view.cam_from_world, pixel)[0]
         if np.isfinite(point).all():
-            points[name] = point
-            note(f"{name} takes its depth from the map's surface; a second pick would be surer")
+            points[name] = Point(point, triangulated=False)
+            note(f"{name} takes its depth from the map's surface; pick it from another side too")
         else:
             note(f"Left out {name}: the map has no surface there; pick it from another side too")
     return points
 
 
-def _checked_pixel(pick: Pick, keyframe: Keyframe) -> Floats:
-    pixel, camera = np.array(pick.pixel), keyframe.source
+class _Views:
+    """The cameras and poses of the photos that picks name."""
+
+    def __init__(self, site: Map, camera: Camera | None) -> None:
+        self._site, self._camera, self._find = site, camera, keyframe_finder(site)
+        self._known: dict[tuple[str, Path | None], _View | str] = {}
+
+    @cached_property
+    def localizer(self) -> Localizer:
+        return Localizer(self._site, device="cpu")
+
+    def of(self, pick: Pick) -> _View | str:
+        """Or why there is none."""
+        if (key := (pick.photo, pick.folder)) not in self._known:
+            self._known[key] = self._view(*key)
+        return self._known[key]
+
+    def _view(self, name: str, folder: Path | None) -> _View | str:
+        own, frame = self._find(name), self._site.world_from_map
+        mapped = own and _View(own.name, own.source, frame.move_camera(own.cam_from_map))
+        if folder is None or not (folder / name).is_file():
+            return mapped or "no such photo is in the map, or beside the picks"
+        # Cameras reuse file names, so a later photo may have that of one of the map's.
+        if mapped and self._shows(folder / name, mapped):
+            return mapped
+        result = self.localizer.localize(folder / name, self._camera)
+        if not isinstance(result, Localized):
+            return result.message
+        return _View(name, result.camera, result.cam_from_world)
+
+    def _shows(self, path: Path, view: _View) -> bool:
+        if photo_size(path) != (view.camera.width, view.camera.height):
+            return False
+        near = [*view.cam_from_world.centre, MAX_MISS * self._site.world_from_map.scale]
+        result = self.localizer.localize(path, view.camera, prior=near)
+        return isinstance(result, Localized) and (
+            result.cam_from_world.degrees_to(view.cam_from_world) < math.degrees(MAX_MISS)
+        )
+
+
+def _checked_pixel(pick: Pick, camera: Camera) -> Floats:
+    pixel = np.array(pick.pixel)
     inside = (pixel >= 0).all() and (pixel <= (camera.width, camera.height)).all()
     if not (inside and np.isfinite(camera.unproject(pixel)).all()):
         raise InputError(
@@ -81,19 +156,19 @@ def _checked_pixel(pick: Pick, keyframe: Keyframe) -> Floats:
     return pixel
 
 
-def _rays(pixels: dict[Keyframe, Floats]) -> tuple[Floats, Floats]:
-    """Origins and unit directions, in the map's frame."""
-    directions = [k.source.unproject(p) @ k.cam_from_map.rotation for k, p in pixels.items()]
-    return np.array([k.cam_from_map.centre for k in pixels]), unit(np.array(directions))
+def _rays(pixels: dict[_View, Floats]) -> tuple[Floats, Floats]:
+    """Origins and unit directions, in the world."""
+    directions = [v.camera.unproject(p) @ v.cam_from_world.rotation for v, p in pixels.items()]
+    return np.array([v.cam_from_world.centre for v in pixels]), unit(np.array(directions))
 
 
-def _has_parallax(pixels: dict[Keyframe, Floats]) -> bool:
+def _has_parallax(pixels: dict[_View, Floats]) -> bool:
     directions = _rays(pixels)[1]
     return bool((directions @ directions.T).min() < np.cos(np.radians(MIN_RAY_DEGREES)))
 
 
-def _triangulate(pixels: dict[Keyframe, Floats]) -> tuple[Floats, list[Keyframe]]:
-    """The point on which most rays agree, and their keyframes."""
+def _triangulate(pixels: dict[_View, Floats]) -> tuple[Floats, list[_View]]:
+    """The point on which most rays agree, and their views."""
     origins, directions = _rays(pixels)
     across = np.eye(3) - directions[:, :, None] * directions[:, None]
 
@@ -111,10 +186,10 @@ def _triangulate(pixels: dict[Keyframe, Floats]) -> tuple[Floats, list[Keyframe]
     best = min(subsets, key=lambda rows: np.minimum(misses(rows), MAX_MISS).sum())
     rows = np.flatnonzero(misses(best) < MAX_MISS).tolist()
     agreeing = [list(pixels)[row] for row in rows]
-    if len(rows) < 2 or not _has_parallax({keyframe: pixels[keyframe] for keyframe in agreeing}):
+    if len(rows) < 2 or not _has_parallax({view: pixels[view] for view in agreeing}):
         return meet(best), []
     return meet(rows), agreeing
 
 
-def _names(keyframes: list[Keyframe]) -> str:
-    return ", ".join(keyframe.name for keyframe in keyframes)
+def _names(views: list[_View]) -> str:
+    return ", ".join(view.name for view in views)

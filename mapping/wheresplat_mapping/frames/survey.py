@@ -6,7 +6,7 @@ name x y z             positions, of control points or of cameras
 
 import math
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
@@ -16,7 +16,8 @@ from wheresplat.errors import InputError
 from wheresplat.lists import FIELD, checked_pose, photo_name, read_list, unexpected
 
 # What a heading may call each column, in the order in which values are used.
-_HEIGHT = "z|u|up|h|height|alt|altitude|elev|elevation"
+_ABOVE_SEA = "elev|elevation|msl|orthometric"
+_HEIGHT = f"z|u|up|h|height|alt|altitude|ellipsoidal|{_ABOVE_SEA}"
 PIXEL_AXES = ("x|u|column", "y|v|row")
 LOCAL_AXES = ("x|e|east|easting", "y|n|north|northing", _HEIGHT)
 GEODETIC_AXES = ("lat|latitude", "lon|long|lng|longitude", _HEIGHT)
@@ -28,6 +29,7 @@ class Pick:
     point: str
     photo: str
     pixel: tuple[float, ...]
+    folder: Path | None = field(default=None, compare=False)  # where the photo may be
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,6 +38,7 @@ class Positions:
     geodetic: bool
     source: str  # the file's name
     ordered: bool = True  # a heading or a pose list has settled the columns' order
+    above_sea: bool = False  # as the heading says
 
 
 class _Columns:
@@ -44,17 +47,19 @@ class _Columns:
     def __init__(self, *layouts: tuple[str, ...]) -> None:
         self._layouts, self._first_row, self.settled = layouts, True, False
         self.axes, self._order = layouts[0], list(range(len(layouts[0])))
+        self.above_sea = False
 
     def is_heading(self, head: str, numbers: list[str]) -> bool:
         first, self._first_row = self._first_row, False
         if numbers or not first:
             return False
         bare = re.sub(r"[(\[](m|px|deg|°)[)\]]", "", head.lower())  # "Northing (m)"
-        names = [field.strip('" ') for field in FIELD.findall(bare)][-len(self.axes) :]
+        names = [name.strip('" ') for name in FIELD.findall(bare)][-len(self.axes) :]
         for axes in self._layouts:
             order = [i for axis in axes for i, n in enumerate(names) if re.fullmatch(axis, n)]
             if sorted(order) == list(range(len(axes))):
                 self.axes, self._order, self.settled = axes, order, True
+                self.above_sea = bool(re.fullmatch(_ABOVE_SEA, names[order[-1]]))
                 return True
         return False
 
@@ -77,7 +82,7 @@ def read_picks(path: Path) -> list[Pick]:
         if len(fields) < 2:
             raise unexpected("point photo x y", head, numbers)
         point, photo = (photo_name(t.strip('"')) for t in (fields[0][0], head[fields[1].start() :]))
-        return f"{point} in {photo}", Pick(point, photo, pixel)
+        return f"{point} in {photo}", Pick(point, photo, pixel, path.parent)
 
     return [pick for pick in read_list(path, row, repr).values() if pick]
 
@@ -100,4 +105,6 @@ def read_positions(path: Path) -> Positions:
         return head, values
 
     rows = {name: np.array(v) for name, v in read_list(path, row, repr).items() if v}
-    return Positions(rows, columns.axes == GEODETIC_AXES, path.name, columns.settled)
+    return Positions(
+        rows, columns.axes == GEODETIC_AXES, path.name, columns.settled, columns.above_sea
+    )

@@ -100,7 +100,7 @@ def _keypoints(source: Source, camera: Camera, pixels: Pixels, count: int) -> Fe
         return sift(pixels, count)
     found = sift(np.where(valid, pixels, MASKED_GREY), count)
     rows = lookup(Picture(pixels, camera, valid).interior(MASK_MARGIN_PX), found.pixels)
-    return Features(found.pixels[rows], found.scores[rows], found.descriptors[rows])
+    return Features(found.pixels[rows], found.scores[rows], found.descriptors[torch.tensor(rows)])
 
 
 def share_cameras(shots: Sequence[Shot]) -> list[int]:
