@@ -7,8 +7,9 @@ import numpy as np
 from wheresplat.arrays import Floats, Ints
 from wheresplat.features import Extractor, Features
 from wheresplat.features.turning import extract_turned
+from wheresplat.localize.sightings import SightingFinder
 from wheresplat.maps import Map
-from wheresplat.maps.index import DescriptorIndex
+from wheresplat.maps.landmark_index import LandmarkIndex
 from wheresplat.picture import Picture, lookup
 
 PIXELS_PER_KEYPOINT = 300
@@ -24,6 +25,7 @@ class Matches:
     pixels: Floats  # (N, 2)
     landmarks: Ints  # (N, NEIGHBOURS), the most alike first
     points: Floats  # (N, NEIGHBOURS, 3)
+    sizes: Floats  # (N, NEIGHBOURS) of a keyframe's pixel at each landmark, in map units
 
 
 def detect(
@@ -36,14 +38,13 @@ def detect(
 
 
 def match(
-    features: Features, picture: Picture, index: DescriptorIndex, site: Map, observed: Ints
+    features: Features, picture: Picture, index: LandmarkIndex, site: Map, finder: SightingFinder
 ) -> Matches:
-    """`observed` counts each landmark's observations; one without any is never matched."""
-    similarities, rows = index.search(features.descriptors, NEIGHBOURS)
-    landmarks = site.landmarks.owners[rows]
-    real = (rows >= 0) & (observed[landmarks] > 0)
+    similarities, landmarks = index.search(features.descriptors, NEIGHBOURS, finder.covisibility)
+    real = landmarks >= 0
     usable = np.flatnonzero(real.any(1) & lookup(picture.valid, features.pixels))
     order = usable[np.argsort(-similarities[usable, 0], kind="stable")]
     landmarks, real = landmarks[order], real[order]
     landmarks = np.where(real, landmarks, np.take_along_axis(landmarks, real.argmax(1)[:, None], 1))
-    return Matches(features.pixels[order], landmarks, site.points[landmarks])
+    points = site.points.take(landmarks, 0)
+    return Matches(features.pixels[order], landmarks, points, finder.pixel_sizes(landmarks))

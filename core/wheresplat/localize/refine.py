@@ -17,6 +17,7 @@ from wheresplat.localize.solve import Hypothesis, ransac
 from wheresplat.maps import Map
 from wheresplat.patches.align import SIZE, cornerness
 from wheresplat.picture import reduce
+from wheresplat.splats.culling import Culler
 
 LANDMARK_PATCHES = 1000
 RENDER_PATCHES = 400
@@ -58,7 +59,8 @@ class _Target:
 class Refiner:
     def __init__(self, site: Map, device: torch.device) -> None:
         self._map, self._device = site, device
-        self.gaussians = site.gaussians.to(device)
+        self.culler = Culler(site.gaussians, device)
+        self.gaussians = self.culler.gaussians
         self.finder = SightingFinder(site)
         self._patches = LandmarkPatches(site, self.finder.viewpoints, device)
 
@@ -106,8 +108,10 @@ class Refiner:
     def _finish(
         self, target: _Target, estimate: Estimate, sightings: Sightings
     ) -> Refinement | None:
-        view = SplatView(self.gaussians, estimate, MEDIUM)
-        sightings = sightings[~view.hides(self._map.points[sightings.landmarks])]
+        points = self._map.points[sightings.landmarks]
+        gaussians = self.culler.visible(estimate.camera, estimate.cam_from_map, points)
+        view = SplatView(gaussians, estimate, MEDIUM)
+        sightings = sightings[~view.hides(points)]
         if len(sightings.landmarks) < MIN_PATCHES:
             return None
         patches = self._patches.cut(sightings, estimate, 1)

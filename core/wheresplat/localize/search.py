@@ -23,8 +23,7 @@ from wheresplat.localize.solve import (
 from wheresplat.localize.stopwatch import Stopwatch
 from wheresplat.localize.verify import Candidate, same_focal, verify
 from wheresplat.maps import Map
-from wheresplat.maps.index import DescriptorIndex
-from wheresplat.picture import lookup
+from wheresplat.maps.landmark_index import LandmarkIndex
 
 TURNS = (0, 45, 315, 90, 270, 180, 135, 225)  # degrees from upright; XFeat bears about 25
 MIRROR_RATIO = 1.1  # a mirror image that agrees this much better shows the photo to be mirrored
@@ -62,7 +61,7 @@ class Searcher:
     def __init__(self, site: Map, device: torch.device) -> None:
         self.map, self.scale, self._device = site, Scale.of(site), device
         self.extractor = make_extractor(site.features, site.weights, device)
-        self.index = DescriptorIndex(site.landmarks.descriptors, device)
+        self.index = LandmarkIndex(site.landmarks, device)
         self.refiner = Refiner(site, device)
 
     def over(self, site: Map) -> "Searcher":
@@ -110,8 +109,8 @@ class Searcher:
         floor: float = 0,
     ) -> None:
         """Add what these features lead to. A hypothesis needs at least `floor` inliers."""
-        query, observed = findings.query, self.refiner.finder.track_lengths
-        matches = match(features, query.picture, self.index, self.map, observed)
+        query = findings.query
+        matches = match(features, query.picture, self.index, self.map, self.refiner.finder)
         watch.lap("match")
         floor = max([floor, *(RIVAL_SHARE * c.inliers for c in findings.candidates)])
         found = list(hypotheses(matches, query, floor))
@@ -129,9 +128,11 @@ class Searcher:
 
     def confirm(self, query: Query, estimate: Estimate) -> Candidate | None:
         """Refine and verify a pose that came from elsewhere, with no keypoints at all."""
-        in_view = lookup(query.picture.valid, estimate.project(self.map.points))
-        nothing = Matches(np.empty((0, 2)), np.empty((0, 1), int), np.empty((0, 1, 3)))
-        return self._examine(query, Hypothesis(estimate, np.flatnonzero(in_view)), nothing)
+        in_view = self.refiner.finder.expected(estimate, query.picture.valid)
+        nothing = Matches(
+            np.empty((0, 2)), np.empty((0, 1), int), np.empty((0, 1, 3)), np.empty((0, 1))
+        )
+        return self._examine(query, Hypothesis(estimate, in_view), nothing)
 
     def _examine(self, query: Query, hypothesis: Hypothesis, matches: Matches) -> Candidate | None:
         refinement = self.refiner.refine(query, hypothesis)

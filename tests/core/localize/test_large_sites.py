@@ -1,0 +1,65 @@
+"""The searches that large maps use, forced on small ones."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import torch
+
+from wheresplat import Localizer, Pose
+from wheresplat.geometry import Similarity
+from wheresplat.maps import landmark_index
+from wheresplat.splats import culling
+from wheresplat_mapping.merge import merge_maps
+from wheresplat_mapping.synthetic import Room
+
+GAP = np.array([0, 12.0, 0])  # in the map's own units
+
+
+@pytest.fixture(autouse=True)
+def large(monkeypatch):
+    monkeypatch.setattr(landmark_index, "DIRECT_UP_TO", 0)
+    monkeypatch.setattr(landmark_index, "VOTED_ON", 8000)
+    monkeypatch.setattr(culling, "ALL_UP_TO", 1000)
+
+
+def beside(site, other, steps):
+    return merge_maps(site, other, Similarity(1.0, Pose(np.eye(3), steps * GAP)))
+
+
+def with_decoy(site):
+    """The decoy has the same descriptors, but each on another of its landmarks."""
+    owners = np.random.default_rng(0).permutation(site.landmarks.owners)
+    return beside(site, replace(site, landmarks=replace(site.landmarks, owners=owners)), -1)
+
+
+def test_a_decoy_that_wins_votes_changes_no_answer(site, localizer, queries):
+    large = Localizer(with_decoy(site))
+    for query in queries:
+        found, alone = (each.localize(query.path, query.camera) for each in (large, localizer))
+        assert found.cam_from_world.distance_to(query.cam_from_world) < 0.01
+        assert found.inliers > 0.6 * alone.inliers
+    stranger = Room(1)
+    photo = stranger.photograph(queries[0].camera, stranger.query_poses(1)[0])
+    assert large.localize(photo, queries[0].camera).reason == "unknown_place"
+
+
+@pytest.mark.parametrize("aisles", [2, 4])
+def test_identical_aisles_stay_ambiguous(site, queries, aisles):
+    whole = site
+    for step in range(1, aisles):
+        whole = beside(whole, site, step)
+    large = Localizer(whole)
+    for query in queries[:2]:
+        result = large.localize(query.path, query.camera)
+        assert result.reason == "ambiguous"
+        assert len(result.to_dict()["candidates"]) >= min(aisles, 3)
+
+
+def test_landmarks_that_no_keyframe_sees_are_never_matched(site):
+    searcher = Localizer(site).without(range(6)).searcher
+    seen, descriptors = searcher.refiner.finder.covisibility, site.landmarks.descriptors
+    found = searcher.index.search(torch.from_numpy(descriptors[::20].copy()), 3, seen)[1]
+    assert (found >= 0).mean() > 0.5
+    assert np.isin(found[found >= 0], searcher.map.observations.landmarks).all()
+    assert searcher.index.search(torch.empty(0, 64), 3, seen)[1].shape == (0, 3)
