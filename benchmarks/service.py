@@ -10,10 +10,12 @@ import itertools
 import json
 import os
 import random
+import re
 import shutil
 import subprocess
 import sys
 import tempfile
+import threading
 import time
 from collections import Counter
 from collections.abc import Callable, Iterator
@@ -34,6 +36,7 @@ from wheresplat.evaluation import KnownQuery, read_queries
 ADMIN_KEY = "benchmark"
 OVERLOAD, OVERLOAD_S = 10, 60
 SOAK_REQUESTS, SWAP_PAUSE_S = 5000, 2.0
+FLEET_CLIENTS, FLEET_PATIENCE_S = 8, 300
 OVERLAPPING = {"fountain", "castle"}  # the fountain stands in the castle's courtyard
 
 Call = tuple[str, str, bytes | None, dict[str, str]]  # method, path, body, headers
@@ -80,7 +83,8 @@ class Server:
         response = connection.getresponse()
         body, ms = response.read(), 1000 * (time.perf_counter() - start)
         self.idle.append(connection)
-        return Reply(response.status, json.loads(body or "null"), ms)
+        is_json = body and response.headers["Content-Type"] == "application/json"
+        return Reply(response.status, json.loads(body) if is_json else None, ms)
 
     def send_all(self, calls: list[Call], clients: int = 1) -> tuple[list[Reply], float]:
         """The replies, and how many came a second."""
@@ -109,12 +113,12 @@ class Bench:
         return [path.read_bytes(), other.read_bytes()]
 
     @contextmanager
-    def serve(self) -> Iterator[Server]:
-        command = [Path(sys.executable).with_name("wheresplat"), "serve", self.maps, "--port", "0"]
+    def serve(self, *options: str) -> Iterator[Server]:
+        command = [sys.executable, "-m", "wheresplat_cli", "serve", self.maps, "--port", "0"]
         path, start = self.maps / "log", time.perf_counter()
         with path.open("w") as log:
             environment = {**os.environ, "WHERESPLAT_ADMIN_KEY": ADMIN_KEY}
-            process = psutil.Popen(command, stderr=log, env=environment)
+            process = psutil.Popen([*command, *options], stderr=log, env=environment)
         try:
             while '"ready"' not in (text := path.read_text()):
                 if process.poll() is not None:
@@ -304,9 +308,77 @@ def atlas(bench: Bench) -> Figures:
     return figures
 
 
+def fleet(bench: Bench) -> Figures:
+    """On Ray, with half the cores for a replica: load adds a second, and then one is killed."""
+    calls, cores = bench.calls(), max(1, len(psutil.Process().cpu_affinity()) // 2)
+    options = f"--ray local --max-replicas 2 --replica-cpus {cores}".split()
+    with bench.serve(*options) as server:
+
+        def wait_for_replicas(*counts: int) -> float:
+            start, deadline = time.perf_counter(), time.perf_counter() + FLEET_PATIENCE_S
+            for count in counts:
+                while re.findall(r'"running": (\d+)', log.read_text())[-1] != str(count):
+                    if time.perf_counter() > deadline:
+                        sys.exit(f"the fleet never came to {count} replicas")
+                    time.sleep(0.1)
+            return time.perf_counter() - start
+
+        log, front = bench.maps / "log", server.process
+        server.send_all(calls)
+        alone = server.send_all(calls)[0]
+        figures = {
+            "cores_a_replica": cores,
+            "start_to_ready_s": server.ready_s,
+            "one_client_ms": np.median([reply.ms for reply in alone]),
+            "http_minus_its_own_total_ms": np.median(
+                [reply.ms - reply.json["timings_ms"]["total"] for reply in alone]
+            ),
+            "one_replica_per_s": server.send_all(calls, 2)[1],  # too few clients to add one
+        }
+        with under_load(server, calls):
+            figures["load_to_second_replica_s"] = wait_for_replicas(2)
+        server.send_all(calls, FLEET_CLIENTS)
+        before = sum(front.cpu_times()[:2])
+        figures["two_replicas_per_s"] = server.send_all(calls * 2, FLEET_CLIENTS)[1]
+        figures["front_cpu_ms_a_query"] = 500 * (sum(front.cpu_times()[:2]) - before) / len(calls)
+        ray = front.children(recursive=True)
+        replicas = [child for child in ray if "ServeReplica" in " ".join(child.cmdline())]
+        groups = {"front": [front], "replica": replicas[:1], "ray": set(ray) - set(replicas)}
+        for label, group in groups.items():
+            figures[f"{label}_mb"] = round(sum(p.memory_full_info().pss for p in group) / 1e6)
+        with under_load(server, calls) as replies:
+            time.sleep(2)
+            replicas[0].kill()
+            figures["kill_to_replacement_s"] = wait_for_replicas(1, 2)
+    return figures | {
+        "statuses_round_the_kill": Counter(reply.status for reply in replies),
+        "sent_again": log.read_text().count('"replica lost"'),
+        "median_ms_round_the_kill": np.median([reply.ms for reply in replies]),
+        "longest_ms_round_the_kill": max(reply.ms for reply in replies),
+    }
+
+
+@contextmanager
+def under_load(server: Server, calls: list[Call]) -> Iterator[list[Reply]]:
+    replies, stop, turns = [], threading.Event(), itertools.cycle(calls)
+
+    def keep_asking() -> None:
+        while not stop.is_set():
+            replies.append(server.send(next(turns)))
+
+    with ThreadPoolExecutor(FLEET_CLIENTS) as pool:
+        clients = [pool.submit(keep_asking) for _ in range(FLEET_CLIENTS)]
+        try:
+            yield replies
+        finally:
+            stop.set()
+    for client in clients:
+        client.result()
+
+
 MEASUREMENTS: dict[str, Callable[[Bench], Figures]] = {
     measure.__name__: measure
-    for measure in (overhead, throughput, overload, soak, schemathesis, kill, start, atlas)
+    for measure in (overhead, throughput, overload, soak, schemathesis, kill, start, atlas, fleet)
 }
 
 
@@ -322,10 +394,11 @@ def main() -> None:
             if (arguments.scenes / path.stem).is_dir():
                 shutil.copy(path, folder)
         bench = Bench(Path(folder), arguments.scenes, arguments.scene)
+        print("| measurement | figure | value |\n| --- | --- | --- |")
         for name in arguments.only:
             for label, value in MEASUREMENTS[name](bench).items():
                 shown = f"{value:.2f}" if isinstance(value, float) else json.dumps(value)
-                print(f"{name:13}{label:30}{shown}", flush=True)
+                print(f"| {name} | {label} | {shown} |", flush=True)
 
 
 if __name__ == "__main__":
