@@ -3,18 +3,22 @@
 import importlib.util
 import os
 import shutil
+from dataclasses import replace
 from importlib.metadata import distribution
 
 import pytest
 import torch
+from playwright.sync_api import sync_playwright
 
-from wheresplat import Camera, Localizer, Map
+from wheresplat import Camera, Localizer, Map, Pose
 from wheresplat.evaluation import read_queries
+from wheresplat.geometry import Similarity
 from wheresplat_mapping import BuildOptions, build_map
 from wheresplat_mapping.synthetic import Room, write_scene
 
 CAMERA = Camera.pinhole(480, 360, 400, 400, 240, 180)
 SWEEP = 0.25
+QUIET = ["--disable-background-networking", "--disable-gpu"]
 
 
 def pytest_runtest_setup(item):
@@ -68,3 +72,29 @@ def site(map_path):
 @pytest.fixture(scope="session")
 def localizer(site):
     return Localizer(site)
+
+
+@pytest.fixture(scope="session")
+def far_site(site):
+    """The map in other units, turned, and at UTM coordinates."""
+    rigid = Pose.from_quaternion([0.8, 0.2, -0.4, 0.4], [691_234.5, 5_334_567.8, 512.3])
+    return replace(site, world_from_map=Similarity(3.0, rigid) @ site.world_from_map)
+
+
+@pytest.fixture(scope="module")
+def browser():
+    if not (chromium := shutil.which("chromium")):
+        pytest.skip("needs Chromium: run .ci/browser")
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=chromium, args=QUIET)
+
+
+@pytest.fixture
+def page(browser):
+    page, problems = browser.new_page(), []
+    page.on("pageerror", lambda error: problems.append(error))
+    local = ("http://127.0.0.1", "blob:", "data:")
+    page.on("request", lambda sent: sent.url.startswith(local) or problems.append(sent.url))
+    yield page
+    page.close()
+    assert not problems

@@ -19,6 +19,8 @@ COMMANDS = [
     "locate",
     "measure",
     "evaluate",
+    "render",
+    "view",
     "export",
     "info",
     "serve",

@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from wheresplat.localize.result import Localized, NotLocalized, Reason
     from wheresplat.localize.rig import Shot
     from wheresplat.maps import Map
+    from wheresplat.renderer import Renderer
 
 __all__ = [
     "Camera",
@@ -22,6 +23,7 @@ __all__ = [
     "NotLocalized",
     "Pose",
     "Reason",
+    "Renderer",
     "Shot",
 ]
 
@@ -36,6 +38,7 @@ _HOMES = {
     "NotLocalized": "localize.result",
     "Pose": "geometry",
     "Reason": "localize.result",
+    "Renderer": "renderer",
     "Shot": "localize.rig",
 }
 

@@ -61,6 +61,14 @@ def read_poses(path: Path) -> dict[str, Pose]:
     return read_list(path, _pose_row, pose_text)
 
 
+def parse_pose(text: str) -> Pose:
+    """`qw qx qy qz tx ty tz`, perhaps after a name."""
+    _, numbers = _split(f"pose {text}")
+    if len(numbers) != 7:
+        raise InputError(f"a pose is the seven numbers qw qx qy qz tx ty tz; got {text[:80]!r}")
+    return checked_pose([float(number) for number in numbers])
+
+
 def format_pose(name: str, cam_from_world: Pose) -> str:
     """One line of a pose list, without the newline."""
     if name.startswith("#"):

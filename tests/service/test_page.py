@@ -8,30 +8,10 @@ from pathlib import Path
 import numpy as np
 import pytest
 from PIL import Image, ImageChops
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
 EXAMPLE = Path(__file__).parents[2] / "examples/localize.js"
-QUIET = ["--disable-background-networking", "--disable-gpu"]
 expect.set_options(timeout=120_000)
-
-
-@pytest.fixture(scope="module")
-def browser():
-    if not (chromium := shutil.which("chromium")):
-        pytest.skip("needs Chromium: run .ci/browser")
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=chromium, args=QUIET)
-
-
-@pytest.fixture
-def page(browser):
-    page, problems = browser.new_page(), []
-    page.on("pageerror", lambda error: problems.append(error))
-    local = ("http://127.0.0.1", "blob:", "data:")
-    page.on("request", lambda sent: sent.url.startswith(local) or problems.append(sent.url))
-    yield page
-    page.close()
-    assert not problems
 
 
 def give(page, image, kind, **options):

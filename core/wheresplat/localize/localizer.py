@@ -22,7 +22,7 @@ from wheresplat.localize.rig import Shot, solve_rig
 from wheresplat.localize.search import Searcher
 from wheresplat.localize.stopwatch import Stopwatch
 from wheresplat.maps import Map
-from wheresplat.splats import render
+from wheresplat.renderer import Renderer
 
 
 class Localizer:
@@ -83,14 +83,11 @@ class Localizer:
         watch, ball = Stopwatch(), None if prior is None else read_prior(prior)
         return replace(solve_rig(self.searcher, shots, ball, watch), timings_ms=watch.read_ms())
 
-    @torch.inference_mode()
     def render(self, camera: Camera | str, cam_from_world: Pose) -> Pixels:
         """The map as RGB, from a pose in the user's frame, without the camera's distortion."""
-        pinhole = as_camera(camera).without_distortion()
-        colour = render(
-            self.searcher.refiner.gaussians, pinhole, self._in_map(cam_from_world)
-        ).colour
-        return (255 * colour.clamp(0, 1)).round().byte().permute(1, 2, 0).contiguous().cpu().numpy()
+        on_device = replace(self.map, gaussians=self.searcher.refiner.gaussians)
+        renderer = Renderer(on_device, device=str(self.device))
+        return renderer.colour(as_camera(camera).without_distortion(), cam_from_world)
 
     @torch.inference_mode()
     def lift(self, camera: Camera | str, cam_from_world: Pose, pixels: ArrayLike) -> Floats:

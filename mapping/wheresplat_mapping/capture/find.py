@@ -14,7 +14,7 @@ from wheresplat_mapping.capture.listing import Listing
 from wheresplat_mapping.capture.photo_folder import files_in, photo_files, subfolders
 from wheresplat_mapping.capture.transforms import list_transforms
 from wheresplat_mapping.formats import cloud
-from wheresplat_mapping.formats.splat import is_splat
+from wheresplat_mapping.formats.splat import is_our_ply, is_splat
 
 _SNIFFED_BYTES = 65_536
 _MAIN_TRANSFORMS = ("transforms.json", "transforms_train.json")
@@ -63,7 +63,8 @@ def find_splat(path: Path) -> Path | None:
 
 def find_cloud(folder: Path) -> Path | None:
     files = [p for p in files_in(folder, *cloud.SUFFIXES) if p.name.lower() not in _BY_PRODUCTS]
-    return _only([p for p in files if not is_splat(p)], "point clouds", "choose one with --points")
+    files = [p for p in files if not is_splat(p) and not is_our_ply(p)]  # an export is no survey
+    return _only(files, "point clouds", "choose one with --points")
 
 
 def _in_folder(folder: Path, camera: Camera | None) -> Listing | None:

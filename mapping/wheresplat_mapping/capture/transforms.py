@@ -1,7 +1,9 @@
 """transforms.json, as Blender scripts, instant-ngp and nerfstudio write it."""
 
+import json
 import math
 import os
+from collections.abc import Sequence
 from functools import partial
 from pathlib import Path, PurePosixPath
 from typing import Any
@@ -19,6 +21,8 @@ from wheresplat_mapping.formats.text import matrix_pose, read_json, reading
 
 _OPENGL_FROM_OPENCV = Pose(np.diag([1.0, -1, -1]), np.zeros(3))
 _REDUCTIONS = ("", "_2", "_4", "_8")  # what nerfstudio appends to a downscaled copy's folder
+_PERSPECTIVES = (*list(MODELS)[:5], "FULL_OPENCV")
+_FISHEYES = [model for model in MODELS if "FISHEYE" in model and "PRISM" not in model]
 _PANORAMIC = ("latlong", "equirectangular", "ftheta_p0", "orthographic")  # instant-ngp's flags
 
 
@@ -64,6 +68,43 @@ def list_transforms(path: Path, camera: Camera | None) -> Listing:
     return Listing(path, entries, places, cloud=named)
 
 
+def encode_transforms(views: Sequence[tuple[str, Camera, Pose]]) -> bytes:
+    """From names under images/, cameras and cam_from_world. What all cameras share is written
+    once, which is where other readers look for it."""
+    cameras = [_camera_fields(camera) for _, camera, _ in views]
+    shared = {k: v for k, v in cameras[0].items() if all(c.get(k) == v for c in cameras)}
+    frames = [
+        {
+            "file_path": f"images/{name}",
+            **{key: value for key, value in camera.items() if key not in shared},
+            "transform_matrix": (pose.inverse() @ _OPENGL_FROM_OPENCV).matrix.tolist(),
+        }
+        for (name, _, pose), camera in zip(views, cameras, strict=True)
+    ]
+    return (json.dumps({**shared, "frames": frames}, indent=1) + "\n").encode()
+
+
+def _camera_fields(camera: Camera) -> dict[str, Any]:
+    terms = camera.lens.terms
+    if camera.model in _FISHEYES:
+        model, names = "OPENCV_FISHEYE", "k1 k2 k3 k4"
+    elif any(map(terms.get, ("k4", "k5", "k6"))) and camera.model == "FULL_OPENCV":
+        model, names = "FULL_OPENCV", "k1 k2 p1 p2 k3 k4 k5 k6"
+    elif camera.model in _PERSPECTIVES or not camera.distorted:
+        model, names = "OPENCV", "k1 k2 p1 p2 k3"
+    else:
+        raise InputError(f"transforms.json has no {camera.model} lens; export a COLMAP model")
+    linear = camera.without_distortion().params
+    return {
+        "camera_model": model,
+        "is_fisheye": camera.model in _FISHEYES,  # instant-ngp's way to say so
+        "w": camera.width,
+        "h": camera.height,
+        **dict(zip(("fl_x", "fl_y", "cx", "cy"), linear, strict=True)),
+        **{name: terms.get(name, 0.0) for name in names.split()},
+    }
+
+
 def _companion(folder: Path, listed: str) -> Path:
     """A listed mask or depth image, or else its downscaled copy."""
     path = folder / photo_name(listed)
@@ -103,7 +144,7 @@ def _model(values: dict[str, Any], terms: dict[str, float]) -> str:
     named = str(values.get("camera_model", "OPENCV")).upper()
     if values.get("is_fisheye") or named in ("OPENCV_FISHEYE", "FISHEYE"):
         return "OPENCV_FISHEYE"
-    if named not in (*list(MODELS)[:5], "FULL_OPENCV", "PERSPECTIVE"):
+    if named not in (*_PERSPECTIVES, "PERSPECTIVE"):
         raise InputError(f"the camera_model {named[:40]} is not supported; give --camera")
     if terms["k4"] and named != "FULL_OPENCV":
         raise InputError("k4 means different things to nerfstudio and OpenCV; give --camera")

@@ -46,14 +46,16 @@ def read_ply(path: Path, *, header_only: bool = False) -> Ply:
 
 
 def encode_ply(columns: dict[str, NDArray[Any]], comments: list[str]) -> bytes:
-    """Vertices with these properties, as binary floats."""
-    table = np.column_stack(list(columns.values())).astype("<f4")
+    """Vertices with these properties, in binary."""
+    kinds = {name: column.dtype.str[1:] for name, column in columns.items()}
+    table = np.rec.fromarrays(list(columns.values()), [(n, f"<{k}") for n, k in kinds.items()])
+    spellings = {kind: spelling for spelling, kind in _TYPES.items()}
     header = [
         "ply",
         "format binary_little_endian 1.0",
         *(f"comment {comment}" for comment in comments),
         f"element vertex {len(table)}",
-        *(f"property float {name}" for name in columns),
+        *(f"property {spellings[kind]} {name}" for name, kind in kinds.items()),
         "end_header\n",
     ]
     return "\n".join(header).encode() + table.tobytes()

@@ -88,8 +88,7 @@ def read_splat(path: Path) -> Splat:
         "metres" if _METRIC in ply.comments else "arbitrary",
         () if sound.all() else (broken,),
     )
-    ours = any(line.startswith(_ORIGIN) for line in ply.comments)
-    return splat if ours else _before_nerfstudio(splat)
+    return splat if is_our_ply(path) else _before_nerfstudio(splat)
 
 
 def encode_splat(gaussians: Gaussians, origin: Floats, units: str) -> bytes:
@@ -106,10 +105,21 @@ def encode_splat(gaussians: Gaussians, origin: Floats, units: str) -> bytes:
         (_GROUPS["rotations"], torch.nn.functional.normalize(gaussians.quaternions)),
     )
     columns = {
-        n: v for names, values in groups for n, v in zip(names, values.numpy().T, strict=True)
+        name: column
+        for names, values in groups
+        for name, column in zip(names, values.float().numpy().T, strict=True)
     }
-    comments = [f"{_ORIGIN} {' '.join(map(repr, origin.tolist()))}"]
-    return encode_ply(columns, comments + [_METRIC] * (units == "metres"))
+    return encode_ply(columns, frame_comments(origin, units))
+
+
+def frame_comments(origin: Floats, units: str) -> list[str]:
+    """For the header of any PLY that we export."""
+    return [f"{_ORIGIN} {' '.join(map(repr, origin.tolist()))}"] + [_METRIC] * (units == "metres")
+
+
+def is_our_ply(path: Path) -> bool:
+    comments = read_ply(path, header_only=True).comments if path.suffix.lower() == ".ply" else []
+    return any(line.startswith(_ORIGIN) for line in comments)
 
 
 def _stack(columns: dict[str, NDArray[Any]], names: list[str]) -> Floats:
