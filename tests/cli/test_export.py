@@ -6,12 +6,16 @@ import trimesh
 
 from wheresplat_mapping.capture import read_capture
 from wheresplat_mapping.formats.cloud import read_cloud
+from wheresplat_mapping.mesh import depths
 
 
-def test_exports_in_a_capture_give_its_poses_and_pass_for_no_survey(run, map_path, scene, tmp_path):
+def test_exports_in_a_capture_give_its_poses_and_pass_for_no_survey(
+    run, map_path, scene, tmp_path, monkeypatch
+):
     folder = shutil.copytree(scene / "map/images", tmp_path / "capture/images").parent
     assert run("export", map_path, "-o", "capture/transforms.json").code == 0
     assert run("export", map_path, "-o", "capture/points.ply", "--as", "landmarks").code == 0
+    monkeypatch.setattr(depths, "AREA", 5000)  # for speed
     done = run("export", map_path, "-o", "capture/mesh.ply", "--as", "mesh", "--voxel", 0.08)
     assert (done.code, done.out) == (0, "") and "voxels of 0.08" in done.err
     assert trimesh.load_mesh(folder / "mesh.ply").area > 20

@@ -24,19 +24,17 @@ class Volume:
         self.colours = np.zeros((*shape, 3), np.uint8)  # as in the best view
         self._best = np.zeros(shape, np.float32)  # that view's weight
 
-    def add(
-        self, camera: Camera, cam_from_grid: Pose, depth: Floats, cosines: Floats, colour: Pixels
-    ) -> None:
-        """Fuse a pinhole view. `cosines` are those of each pixel's ray with the normal."""
+    def add(self, camera: Camera, cam_from_grid: Pose, layers: Floats, colour: Pixels) -> None:
+        """Fuse a pinhole view. A pixel's layers are its depth, its ray's cosine and its trust."""
         x, y, z = cam_from_grid.apply(self.corners + BLOCK / 2).T
         corners = np.array([[0, 0], [camera.width, camera.height]])
         slope_x, slope_y = np.abs(camera.unproject(corners)[:, :2]).max(0)
         z = z + BLOCK  # more than a block's radius
-        seen = (z > 0) & (z < depth.max() + 2 * BLOCK + TRUNCATION / MIN_COSINE)
+        seen = (z > 0) & (z < layers[..., 0].max() + 2 * BLOCK + TRUNCATION / MIN_COSINE)
         seen &= (np.abs(x) - BLOCK < slope_x * z) & (np.abs(y) - BLOCK < slope_y * z)
         projection = camera.matrix @ cam_from_grid.matrix[:3]
         voxels = self.distances, self.weights, self.colours, self._best
-        _fuse(np.flatnonzero(seen), self.corners, projection, depth, cosines, colour, *voxels)
+        _fuse(np.flatnonzero(seen), self.corners, projection, layers, colour, *voxels)
 
 
 def blocks_near(points: Floats) -> Ints:
@@ -64,15 +62,14 @@ def _fuse(
     rows: Ints,
     corners: Ints,
     projection: Floats,
-    depth: Floats,
-    cosines: Floats,
+    layers: Floats,
     colour: Pixels,
     distances: Floats,
     weights: Floats,
     colours: Pixels,
     best: Floats,
 ) -> None:
-    height, width = depth.shape
+    height, width = layers.shape[:2]
     p = projection
     for n in prange(len(rows)):
         block = rows[n]
@@ -84,12 +81,12 @@ def _fuse(
             if not (ahead > 0 and 0 <= u < width and 0 <= v < height):
                 continue
             row, column = int(v), int(u)
-            surface, cosine = depth[row, column], max(cosines[row, column], MIN_COSINE)
+            surface, cosine = layers[row, column, 0], max(layers[row, column, 1], MIN_COSINE)
             distance = (surface - ahead) * cosine / TRUNCATION
             if surface <= 0 or distance < -1:
                 continue
             # Near, frontal views know best, and what is behind a surface is only a guess.
-            weight = cosine / surface * min(1.0, 1.001 + distance)
+            weight = layers[row, column, 2] * cosine / surface * min(1.0, 1.001 + distance)
             at = block, i, j, k
             weights[at] += weight
             distances[at] += (min(distance, 1.0) - distances[at]) * weight / weights[at]

@@ -8,12 +8,14 @@ import pytest
 import torch
 import trimesh
 
-from wheresplat import Camera, InputError, Pose
+from wheresplat import Camera, InputError, Pose, Renderer
 from wheresplat.geometry import Similarity
+from wheresplat.maps.map import Observations
 from wheresplat.splats import Gaussians
 from wheresplat.splats.harmonics import constant_harmonics
 from wheresplat_mapping.export import export_mesh
 from wheresplat_mapping.mesh import make, make_mesh
+from wheresplat_mapping.mesh.depths import DepthMaps
 
 CAMERA = Camera.pinhole(160, 120, 200, 200, 80, 60)
 PANEL, WALL, RED, BLUE = 0.7013, 1.2031, (0.8, 0.2, 0.1), (0.1, 0.3, 0.5)
@@ -30,7 +32,8 @@ def sheet(z, half, colour):
 def seen_from(site, gaussians, centres):
     poses = [Pose(np.eye(3), -np.array(centre, float)) for centre in centres]
     keyframes = [replace(site.keyframes[0], camera=CAMERA, cam_from_map=pose) for pose in poses]
-    return replace(site, gaussians=gaussians, keyframes=tuple(keyframes))
+    nothing = Observations(*(rows[:0] for rows in vars(site.observations).values()))
+    return replace(site, gaussians=gaussians, keyframes=tuple(keyframes), observations=nothing)
 
 
 @pytest.fixture(scope="module")
@@ -52,6 +55,21 @@ def test_the_mesh_lies_on_the_surfaces_and_faces_the_cameras(stage):
     assert shape.is_winding_consistent and (shape.face_normals[:, 2] < -0.9).mean() > 0.9
     side = np.sqrt(shape.area_faces[on_panel[mesh.faces].all(1)].sum())
     assert side == pytest.approx(0.2, abs=3 * make.VOXEL)  # a rim's last cube is left out
+
+
+def test_the_photos_correct_a_splat_that_is_off(room, site, tmp_path, monkeypatch):
+    monkeypatch.setattr("wheresplat_mapping.mesh.depths.AREA", 20_000)  # for speed
+    gaussians, pose = site.gaussians, site.keyframes[5].cam_from_map
+    nearer = gaussians.means - 0.03 * torch.tensor(pose.rotation[2]).float()
+    depths = DepthMaps(
+        Renderer(replace(site, gaussians=replace(gaussians, means=nearer))), tmp_path
+    )
+    for view in range(len(site.keyframes)):
+        depths.match(view)
+    frame, maps = site.world_from_map, (depths.rendered(5), depths.corrected(5))
+    truth = room.depth(maps[0].camera, frame.move_camera(pose)) / frame.scale
+    before, after = ((np.abs(found.depth / truth - 1) < 0.01).mean() for found in maps)
+    assert before < 0.2 and after > 0.6
 
 
 def test_places_far_apart_cost_only_their_surfaces(stage):
