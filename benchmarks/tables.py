@@ -1,8 +1,10 @@
 """Markdown tables for the benchmarks' figures."""
 
+import itertools
+
 
 def print_table(header, rows):
-    for row in [header, ["---"] * len(header), *rows]:
+    for row in itertools.chain([header, ["---"] * len(header)], rows):
         print("|", " | ".join(map(_cell, row)), "|", flush=True)
     print()
 

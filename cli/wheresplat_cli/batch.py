@@ -5,6 +5,7 @@ from typing import Any, TypeVar
 
 from wheresplat import Client, InputError, Localized, Localizer, NotLocalized
 from wheresplat.evaluation import KnownQuery, score
+from wheresplat.fidelity import Judge, mean_fidelity
 from wheresplat.localize.result import Result
 from wheresplat_cli.progress import progress_display
 from wheresplat_cli.summary import error_text
@@ -87,13 +88,25 @@ def show_evaluation(
     results = [None if isinstance(outcome, InputError) else outcome for outcome in outcomes]
     if not any(results):
         raise InputError(f"none of the queries could be used: {outcomes[0]}")
-    totals = score(queries, results)
+    totals = score(queries, results) | _fidelity(localizer, queries, results)
     if as_json:
         show_json({**totals, "units": localizer.map.units})
     else:
         show()
         show_rows(_total_rows(totals, localizer.map.units))
     return outcomes
+
+
+def _fidelity(
+    localizer: Localizer, queries: list[KnownQuery], results: list[Result | None]
+) -> dict[str, float | None]:
+    """Of renders at the true poses, for the readable photos whose camera is known or was found."""
+    judge, found = Judge(localizer.map, localizer.device), []
+    for query, result in zip(queries, results, strict=True):
+        camera = query.camera or (result.camera if isinstance(result, Localized) else None)
+        if result and camera:
+            found.append(judge.compare(query.path, camera, query.cam_from_world))
+    return mean_fidelity(found)
 
 
 def _true_error_text(query: KnownQuery, outcome: Outcome) -> str:
@@ -114,6 +127,10 @@ def _total_rows(totals: dict[str, Any], units: str) -> dict[str, str]:
     if totals["median_cm"] is not None:
         median = error_text(totals["median_cm"] / 100, totals["median_deg"], units)
     near, far = ("1 cm", "5 cm") if units == "metres" else ("0.01 units", "0.05 units")
+    render = "none: no mapping photo saw these views"
+    if totals["psnr_db"] is not None:
+        render = "PSNR {psnr_db:.1f} dB, SSIM {ssim:.3f}, on the {seen_share:.0%} of pixels mapped"
+        render = render.format(**totals)
     stages = dict(totals["median_ms"])
     return {
         "Localized": f"{totals['answered']} of {totals['queries']}",
@@ -121,6 +138,7 @@ def _total_rows(totals: dict[str, Any], units: str) -> dict[str, str]:
         "Median error": median,
         "Recall": f"{totals['recall_1cm_1deg']:.1%} within {near} and 1 degree, "
         f"{totals['recall_5cm_5deg']:.1%} within {far} and 5 degrees",
+        "Render": render,
         "Median time": f"{stages.pop('total'):.0f} ms "
         f"({', '.join(f'{stage} {ms:.0f}' for stage, ms in stages.items())})",
     }

@@ -13,6 +13,7 @@ from wheresplat.errors import InputError
 from wheresplat.geometry import Camera, Pose
 from wheresplat.maps import Map
 from wheresplat.splats import render, render_surface
+from wheresplat.splats.lighting import over_background
 
 MAX_PIXELS = 25_000_000
 MAX_SIDE = 20_000  # px
@@ -39,7 +40,9 @@ class Renderer:
     def colour(self, camera: Camera, cam_from_world: Pose) -> Pixels:
         """(H, W, 3) RGB."""
         canvas = _canvas(camera)
-        colour = render(self._gaussians, canvas.pinhole, self._in_map(cam_from_world)).colour
+        pose = self._in_map(cam_from_world)
+        drawn = render(self._gaussians, canvas.pinhole, pose)
+        colour = over_background(drawn, self.map.background, canvas.pinhole, pose)
         return eight_bit(canvas.picture(colour, "bilinear"))
 
     @torch.inference_mode()

@@ -7,7 +7,6 @@ from pathlib import Path
 
 import cv2
 import numpy as np
-import torch
 from torch import Tensor
 
 from wheresplat.devices import choose_device
@@ -17,19 +16,20 @@ from wheresplat.features.weights import load_weights
 from wheresplat.geometry import Pose, Similarity
 from wheresplat.maps import Keyframe, Map
 from wheresplat.maps.container import Container
-from wheresplat.splats import Gaussians
 from wheresplat_mapping.adoption.adopt import adopt
 from wheresplat_mapping.adoption.lining_up import check_photos
 from wheresplat_mapping.capture import Capture, read_capture
 from wheresplat_mapping.check import check_map
+from wheresplat_mapping.compact import compacted
+from wheresplat_mapping.distil import distil
 from wheresplat_mapping.frames.gps import georeference
 from wheresplat_mapping.geometry import Geometry, find_geometry
 from wheresplat_mapping.landmarks import best_tracks, select_landmarks
 from wheresplat_mapping.options import BuildOptions
-from wheresplat_mapping.presets import PRESETS, budget
+from wheresplat_mapping.presets import budget, choose_preset
 from wheresplat_mapping.progress import Progress, silent
 from wheresplat_mapping.survey import check_survey
-from wheresplat_mapping.training import train
+from wheresplat_mapping.training import Trained, train
 from wheresplat_mapping.views import Photos, Views
 from wheresplat_mapping.work import Work, fingerprint, work_folder
 
@@ -90,22 +90,19 @@ def map_capture(
     progress: Progress,
     note: Note,
 ) -> Map:
-    preset, device = PRESETS[options.preset], choose_device(options.device)
+    preset, device = choose_preset(options.preset, options.compact), choose_device(options.device)
     photos = Photos(source.frames, preset.max_area)
     if source.splat:
         check_photos(source.splat, photos)
-    work = Work(folder, source.frames)
+    work, extractor = Work(folder, source.frames), make_extractor(features, weights, device)
 
     def triangulated() -> Container:
-        extractor = make_extractor(features, weights, device)
         return find_geometry(photos, extractor, device, progress).pack()
 
     def trained() -> Container:
         if source.splat:
-            gaussians = adopt(source.splat, geometry, device, progress)
-        else:
-            gaussians = train(geometry, survey, preset, options.seed, device, progress)
-        return Container({}, {name: t.numpy() for name, t in gaussians.tensors().items()})
+            return Trained(adopt(source.splat, geometry, device, progress)).pack()
+        return train(geometry, survey, preset, options.seed, device, progress).pack()
 
     network = Container({}, {name: tensor.numpy() for name, tensor in weights.items()}).checksum()
     packed = work.stage("geometry", (features, network, preset.max_area), triangulated)
@@ -115,8 +112,9 @@ def map_capture(
     geometry = replace(geometry, tracks=geometry.tracks.select(keys))
     survey = check_survey(geometry, source.cloud, note)
     packed = work.stage("splat", (preset, options.seed, fingerprint(source)), trained)
-    gaussians = Gaussians(**{name: torch.from_numpy(a) for name, a in packed.arrays.items()})
-    landmarks, observations = select_landmarks(geometry, gaussians, landmark_count)
+    splat = Trained.unpack(packed)
+    landmarks, observations = select_landmarks(geometry, splat.gaussians, landmark_count)
+    field = distil(splat.gaussians, geometry, extractor, device, progress)
     if work.reused:
         note(f"Reused from an earlier run: {', '.join(work.reused)}")
     frame, metric = geometry.views.world_from_map, survey.metric or source.units == "metres"
@@ -124,8 +122,8 @@ def map_capture(
         frame = Similarity(survey.metres / frame.scale, Pose(np.eye(3), np.zeros(3))) @ frame
         metric = True
         note("Scaled the recovered poses to metres by the depth images")
-    return Map(
-        gaussians,
+    site = Map(
+        splat.gaussians,
         landmarks,
         observations,
         _keyframes(geometry.views),
@@ -134,8 +132,11 @@ def map_capture(
         frame,
         units="metres" if metric else "arbitrary",
         earth=source.earth,
+        background=splat.background,
+        field=field,
         record={"left_out": source.left_out},
     )
+    return compacted(site, options.seed, device, progress) if options.compact else site
 
 
 def checked(site: Map, options: BuildOptions, progress: Progress) -> Map:

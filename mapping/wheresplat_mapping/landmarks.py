@@ -29,8 +29,7 @@ def select_landmarks(
     geometry: Geometry, gaussians: Gaussians, count: int
 ) -> tuple[Landmarks, Observations]:
     """Row i of `gaussians` is the key Gaussian of track i."""
-    markers = gaussians.marker_logits[: len(geometry.tracks)].sigmoid().numpy()
-    rows = best_tracks(geometry.tracks, count, markers)
+    rows = best_tracks(geometry.tracks, count, _markers(gaussians, len(geometry.tracks)))
     tracks = geometry.tracks.select(rows)
     detected = tracks.keypoints >= 0
     keypoints = geometry.keypoints.starts[tracks.views[detected]] + tracks.keypoints[detected]
@@ -41,6 +40,10 @@ def select_landmarks(
         Landmarks(rows, tracks.normals, tracks.covariances, descriptors, owners),
         Observations(tracks.tracks[order], tracks.views[order], tracks.pixels[order]),
     )
+
+
+def _markers(gaussians: Gaussians, keys: int) -> Floats:
+    return gaussians.marker_logits[:keys].sigmoid().numpy()
 
 
 def _summarize(observed: Floats, owners: Ints) -> tuple[Floats, Ints]:

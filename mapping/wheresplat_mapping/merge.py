@@ -51,8 +51,12 @@ def merge_maps(old: Map, new: Map, old_from_new: Similarity) -> Map:
     )
     left_out = {prefix + name: why for name, why in new.record["left_out"].items()}
     size = max(old.gaussians.harmonics.shape[1], moved.harmonics.shape[1])
+    # An older map may have no field, and half of one would be no use.
+    fields = None if old.field is None or new.field is None else [old.field, new.field[kept]]
     return replace(
         old,
+        field=torch.cat(fields) if fields else None,
+        decoder=None,
         gaussians=old.gaussians.with_harmonics(size) + moved[kept].with_harmonics(size),
         landmarks=Landmarks(*_joined(old.landmarks, added)),
         observations=Observations(*_joined(old.observations, seen)),

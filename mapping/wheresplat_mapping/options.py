@@ -17,6 +17,7 @@ CHOICES = {
 @dataclass(frozen=True, kw_only=True)
 class BuildOptions:
     preset: str = "default"
+    compact: bool = False  # a map about a quarter of the size
     features: str = "auto"
     weights: Path | None = None  # XFeat's, instead of downloading them
     camera: Camera | None = None  # instead of the capture's

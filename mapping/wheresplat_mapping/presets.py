@@ -1,6 +1,6 @@
 """How much work a build does."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 
 @dataclass(frozen=True)
@@ -17,8 +17,14 @@ class Preset:
 PRESETS = {
     "fast": Preset(800_000, 80_000, 1.0, 250, 40_000, 15_000, 0),
     "default": Preset(800_000, 80_000, 4.0, 1_000, 80_000, 25_000, 0),
-    "best": Preset(2_000_000, 320_000, 40.0, 4_000, 300_000, 50_000, 2),
+    "best": Preset(2_000_000, 120_000, 20.0, 3_000, 160_000, 50_000, 1),
 }
+
+
+def choose_preset(name: str, compact: bool) -> Preset:
+    if not compact:
+        return PRESETS[name]
+    return replace(PRESETS[name], gaussians=28_000, landmarks=10_000, harmonic_degree=0)
 
 
 def budget(per_hundred_photos: int, photos: int) -> int:

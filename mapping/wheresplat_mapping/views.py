@@ -3,15 +3,15 @@
 import math
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import lru_cache
+from functools import cached_property, lru_cache
 
 import cv2
 import numpy as np
 
-from wheresplat.arrays import Mask, Pixels
+from wheresplat.arrays import Floats, Mask, Pixels
 from wheresplat.features.turning import upright_turn
 from wheresplat.geometry import Camera, Pose, Similarity
-from wheresplat.geometry.viewpoints import Viewpoints
+from wheresplat.geometry.viewpoints import Viewpoints, unit
 from wheresplat.photos import photo_turn, read_photo
 from wheresplat.picture import Picture, prepare, resize
 from wheresplat_mapping.capture.frames import Frame
@@ -39,16 +39,21 @@ class Photos:
         pixels: Pixels = np.asarray(cv2.cvtColor(picture.pixels, cv2.COLOR_RGB2GRAY))
         return replace(picture, pixels=pixels)
 
-    def upright_turns(self) -> list[float]:
-        """Turns that bring the photos into one orientation, however each was rolled or stored."""
+    @cached_property
+    def down(self) -> Floats:
+        """The direction in the world that is down in most photos."""
         rotations = np.array([frame.cam_from_world.rotation for frame in self.frames])
         stored = np.radians([photo_turn(frame.path) for frame in self.frames])[:, None]
         downs = np.cos(stored) * rotations[:, 1] - np.sin(stored) * rotations[:, 0]
         down = downs.mean(0)
         if np.linalg.norm(down) < MIN_COMMON_DOWN:  # a drone that looks down and turns: pick one
             down = downs[0]
+        return unit(down)
+
+    def upright_turns(self) -> list[float]:
+        """Turns that bring the photos into one orientation, however each was rolled or stored."""
         # A photo that looks along that direction has no roll to speak of.
-        local = rotations @ down / np.linalg.norm(down)
+        local = [frame.cam_from_world.rotation @ self.down for frame in self.frames]
         return [upright_turn(d) if math.hypot(*d[:2]) > 0.3 else 0.0 for d in local]
 
     def _read(self, index: int) -> Picture:

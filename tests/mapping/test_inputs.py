@@ -162,7 +162,7 @@ def test_a_build_uses_depth_and_points_and_avoids_masks(room, frames, scan, tmp_
 
 
 def test_a_far_turned_map_survives_export_and_import(site, queries, tmp_path):
-    far = replace(site, world_from_map=FAR @ site.world_from_map)
+    far = replace(site, world_from_map=FAR @ site.world_from_map, background=None)  # a PLY has none
     assert export_splat(far, tmp_path / "far.ply").origin[1] == 5_249_000
     built = build_map(tmp_path / "far.ply", tmp_path / "far.wsmap", FAST)
     assert built.units == "metres" and len(built.keyframes) == len(site.keyframes)

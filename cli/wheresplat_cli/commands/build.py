@@ -18,6 +18,9 @@ def build(
         Path, typer.Option("--output", "-o", metavar="NAME.wsmap", help="The map to write.")
     ],
     preset: Preset = "default",
+    compact: Annotated[
+        bool, typer.Option("--compact", help="A quarter of the size, for a little more error.")
+    ] = False,
     features: Annotated[
         str,
         typer.Option(
@@ -47,6 +50,7 @@ def build(
 
     options = BuildOptions(
         preset=preset,
+        compact=compact,
         features=features,
         weights=weights,
         camera=None if camera is None else read_camera(camera),

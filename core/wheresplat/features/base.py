@@ -8,6 +8,7 @@ from torch import Tensor
 from wheresplat.arrays import Floats, Pixels
 
 DESCRIPTOR_SIZES = {"xfeat": 64, "sift": 128}
+CELL = 8  # px: XFeat gives one descriptor and one keypoint distribution for each cell
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,4 +25,8 @@ class Extractor(Protocol):
 
     def __call__(self, grey: Pixels, count: int) -> Features:
         """At most `count` keypoints."""
+        ...
+
+    def dense(self, grey: Pixels) -> Tensor | None:
+        """(rows, columns, D) descriptors of unit length, one for each CELL, if it has such."""
         ...

@@ -26,3 +26,6 @@ class Sift:
         descriptors = torch.nn.functional.normalize(torch.from_numpy(histograms[order]), p=1).sqrt()
         scores = np.minimum(rows[order, 2] / FULL_SCORE_RESPONSE, 1)
         return Features(rows[order, :2] + 0.5, scores, descriptors.to(self._device))
+
+    def dense(self, grey: Pixels) -> None:
+        """SIFT describes keypoints only."""

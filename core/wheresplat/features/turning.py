@@ -1,7 +1,7 @@
 """Features of a turned picture, for extractors that expect it upright."""
 
 import math
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import cv2
 import numpy as np
@@ -19,18 +19,40 @@ def upright_turn(down: Floats) -> float:
     return (square if abs(degrees - square) < TOLERATED_DEGREES else degrees) % 360
 
 
-def extract_turned(extractor: Extractor, grey: Pixels, count: int, degrees: float) -> Features:
-    """Features of the picture turned anticlockwise, at their places in the unturned picture."""
-    if degrees == 0 or extractor.rotation_invariant:
-        return extractor(grey, count)
+@dataclass(frozen=True, eq=False)
+class Turn:
+    """From a picture's pixels to those of its turned copy."""
+
+    rotation: Floats  # (2, 2)
+    shift: Floats  # (2,)
+
+    def apply(self, pixels: Floats) -> Floats:
+        return pixels @ self.rotation.T + self.shift
+
+    def undo(self, pixels: Floats) -> Floats:
+        return (pixels - self.shift) @ self.rotation
+
+
+def turned(grey: Pixels, degrees: float) -> tuple[Pixels, Turn]:
+    """The picture turned anticlockwise."""
+    if degrees == 0:
+        return grey, Turn(np.eye(2), np.zeros(2))
     size = np.array(grey.shape[::-1])
     cos, sin = np.cos(np.radians(degrees)), np.sin(np.radians(degrees))
-    turn = np.array([[cos, sin], [-sin, cos]])
+    rotation = np.array([[cos, sin], [-sin, cos]])
     # As large as the picture, so that a diagonal turn costs no more than a straight one.
-    bounds = np.abs(turn) @ size
+    bounds = np.abs(rotation) @ size
     canvas = np.rint(bounds * np.sqrt(size.prod() / bounds.prod())).astype(int)
-    shift = (canvas - 1) / 2 - turn @ (size - 1) / 2
-    warp = np.column_stack([turn, shift])
-    turned = cv2.warpAffine(grey, warp, canvas.tolist(), borderMode=cv2.BORDER_REPLICATE)
-    found = extractor(np.asarray(turned), count)
-    return replace(found, pixels=(found.pixels - 0.5 - shift) @ turn + 0.5)
+    turn = Turn(rotation, canvas / 2 - rotation @ size / 2)
+    warp = np.column_stack(
+        [rotation, turn.apply(np.full(2, 0.5)) - 0.5]
+    )  # OpenCV's centres are whole
+    pixels = cv2.warpAffine(grey, warp, canvas.tolist(), borderMode=cv2.BORDER_REPLICATE)
+    return np.asarray(pixels), turn
+
+
+def extract_turned(extractor: Extractor, grey: Pixels, count: int, degrees: float) -> Features:
+    """Features of the picture turned anticlockwise, at their places in the unturned picture."""
+    pixels, turn = turned(grey, 0 if extractor.rotation_invariant else degrees)
+    found = extractor(pixels, count)
+    return replace(found, pixels=turn.undo(found.pixels))

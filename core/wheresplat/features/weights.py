@@ -19,11 +19,15 @@ TIMEOUT_S = 10
 
 
 def load_weights(path: Path | None = None) -> dict[str, Tensor]:
-    """The weights of XFeat's sparse path, which is all that a map needs."""
+    """The weights of XFeat's sparse path, which is all that a map needs; kernels in float16."""
     data = read_bytes(path) if path else _authors_file()
     try:
         state = torch.load(io.BytesIO(data), map_location="cpu", weights_only=True)
-        return {k: v.contiguous() for k, v in state.items() if not k.startswith("fine_matcher")}
+        return {
+            name: (tensor.half() if tensor.ndim == 4 else tensor).contiguous()
+            for name, tensor in state.items()
+            if not name.startswith("fine_matcher")
+        }
     except (pickle.UnpicklingError, RuntimeError, EOFError, AttributeError, LookupError) as error:
         raise InputError(f"{path} is not a file of XFeat weights") from error
 

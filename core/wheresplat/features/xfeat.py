@@ -9,10 +9,10 @@ from torch.nn.utils.fusion import fuse_conv_bn_eval
 from wheresplat.arrays import Pixels
 from wheresplat.batching import Batcher
 from wheresplat.errors import InputError
-from wheresplat.features.base import Features
+from wheresplat.features.base import CELL, Features
+from wheresplat.features.dense import interpolate
 
-CELL = 8  # px: the network gives one descriptor and one keypoint distribution for each cell
-STRIDE = 32  # px, of its coarsest layer
+STRIDE = 32  # px, of the network's coarsest layer
 MIN_PROBABILITY = 0.03
 
 
@@ -25,6 +25,7 @@ class XFeat:
         del network.fine_matcher
         try:
             network.load_state_dict(weights, assign=True)
+            network.float()
         except RuntimeError as error:
             raise InputError("the weights are not those of XFeat") from error
         for module in network.modules():
@@ -41,10 +42,7 @@ class XFeat:
     @torch.no_grad()
     def __call__(self, grey: Pixels, count: int) -> Features:
         height, width = grey.shape
-        image = torch.from_numpy(grey).to(self._device).float()[None, None]
-        image = F.pad(image, (0, -width % STRIDE, 0, -height % STRIDE), mode="replicate")
-        outputs = self._network(image.to(self._dtype))  # which holds 8-bit values exactly
-        dense, logits, reliability = (output.float() for output in outputs)
+        cells, logits, reliability = self._run(grey)
         pixels, probability = self._peaks(logits)
         inside = (pixels[:, 0] < width - 2) & (pixels[:, 1] < height - 2) & (pixels.amin(1) > 2)
         scores = probability * reliability.flatten() * (inside & (probability > MIN_PROBABILITY))
@@ -52,7 +50,20 @@ class XFeat:
         pixels = pixels[best]
         rows = torch.column_stack([pixels, scores]).cpu().double().numpy()
         kept = int((rows[:, 2] > 0).sum())
-        return Features(rows[:kept, :2], rows[:kept, 2], _describe(dense, pixels[:kept]))
+        return Features(rows[:kept, :2], rows[:kept, 2], interpolate(cells, pixels[:kept]))
+
+    @torch.no_grad()
+    def dense(self, grey: Pixels) -> Tensor:
+        return self._run(grey)[0][: -(-grey.shape[0] // CELL), : -(-grey.shape[1] // CELL)]
+
+    def _run(self, grey: Pixels) -> tuple[Tensor, Tensor, Tensor]:
+        """For each cell: its descriptor, its keypoint's logits, and its reliability."""
+        height, width = grey.shape
+        image = torch.from_numpy(grey).to(self._device).float()[None, None]
+        image = F.pad(image, (0, -width % STRIDE, 0, -height % STRIDE), mode="replicate")
+        outputs = self._network(image.to(self._dtype))  # which holds 8-bit values exactly
+        dense, logits, reliability = (output.float() for output in outputs)
+        return F.normalize(dense[0].permute(1, 2, 0), dim=2), logits, reliability
 
     def _peaks(self, logits: Tensor) -> tuple[Tensor, Tensor]:
         """Each cell's best keypoint and its probability, which is 0 beside a stronger one."""
@@ -72,15 +83,3 @@ def _has_fast_bfloat16(device: torch.device) -> bool:
     # Older torch does not say, and emulated bfloat16 is far slower than float32.
     features: dict[str, object] = getattr(torch.cpu, "get_capabilities", dict)()
     return device.type == "cpu" and bool(features.get("avx512_bf16"))
-
-
-def _describe(dense: Tensor, pixels: Tensor) -> Tensor:
-    """Bilinear samples of a (1, D, rows, columns) map, read as whole rows of descriptors."""
-    _, _, rows, columns = dense.shape
-    table = F.normalize(dense[0].permute(1, 2, 0).flatten(0, 1), dim=1)
-    x = (pixels[:, 0] / CELL - 0.5).clamp(0, columns - 1.001)
-    y = (pixels[:, 1] / CELL - 0.5).clamp(0, rows - 1.001)
-    first, u, v = y.long() * columns + x.long(), x.frac(), y.frac()
-    corners = torch.stack([first, first + 1, first + columns, first + columns + 1], 1)
-    shares = torch.stack([(1 - u) * (1 - v), u * (1 - v), (1 - u) * v, u * v], 1)
-    return F.normalize(F.embedding_bag(corners, table, per_sample_weights=shares, mode="sum"))

@@ -25,7 +25,8 @@ MIN_PATCHES = 12
 RENDER_WEIGHT = 0.5  # a render's errors are more alike than those of separate photos
 HOLD_OUT_EVERY = 8
 SIDING_NOISE, SIDING_PX = 3.0, 0.2  # the patches of one side fit within the sum; noise is the map's
-SIDING_ITERATIONS = 200
+SIDING_ITERATIONS = 500
+SIDING_GAIN = 0.8  # of the median miss, that a side must come under
 OFFSET_REACH = 0.07  # of the focal length: how far a landmark's offset speaks for the surface
 
 SCOUTS = 200  # patches aligned on the reduced photo, where they reach further
@@ -61,6 +62,7 @@ class Refiner:
         self._map, self._device = site, device
         self.culler = Culler(site.gaussians, device)
         self.gaussians = self.culler.gaussians
+        self.field = None if site.field is None else site.field.to(device)
         self.finder = SightingFinder(site)
         self._patches = LandmarkPatches(site, self.finder.viewpoints, device)
 
@@ -118,7 +120,9 @@ class Refiner:
         pixels = estimate.project(patches.points)
         offsets = pixels - estimate.project(patches.points - sightings.offsets)
         real = patches.measure(target.pyramid, estimate)
-        drawn = view.cut(target.interior, RENDER_PATCHES)
+        drawn = view.cut(
+            self._map.background, target.pyramid[MEDIUM], target.interior, RENDER_PATCHES
+        )
         rendered = drawn.measure(target.pyramid, estimate)
         rendered = _shifted(rendered, pixels, offsets, OFFSET_REACH * estimate.camera.focal.mean())
         held_out = _held_out(sightings)
@@ -136,7 +140,9 @@ class Refiner:
     def _take_sides(self, fit: Fit, sources: list[Measurements]) -> Fit:
         """Something may have moved a little, and left the pose half way between it and the rest."""
         found, camera = sources[0].pixels, fit.estimate.camera
-        usable = np.isfinite(found[:, 0])
+        usable = np.flatnonzero(np.isfinite(found[:, 0]))[
+            :SCOUTS
+        ]  # a side wins by area, not detail
         pinhole = camera.without_distortion()
         pixels = pinhole.project(camera.unproject(found[usable]))
         threshold = SIDING_NOISE * self.finder.noise_px + SIDING_PX
@@ -144,8 +150,14 @@ class Refiner:
         if (side := ransac(pixels, points, pinhole, threshold, SIDING_ITERATIONS)) is None:
             return fit
         start = replace(fit.estimate, cam_from_map=side.cam_from_map)
-        other = fit_pose(start, sources, free_camera=fit.free_camera)
-        return other if other and other.noise_px[0] < fit.noise_px[0] else fit
+        agreeing = [s[start.errors(s.points, s.pixels) < 2 * threshold] for s in sources]
+        if (other := fit_pose(start, agreeing, free_camera=fit.free_camera)) is None:
+            return fit
+        # Both are judged on all the patches, and the dissenters still widen the covariance.
+        ours, theirs = (np.median(f.estimate.errors(points, found[usable])) for f in (fit, other))
+        if theirs > SIDING_GAIN * ours:
+            return fit
+        return replace(other, noise_px=np.maximum(other.noise_px, theirs))
 
 
 def _held_out(sightings: Sightings) -> Mask:

@@ -8,6 +8,8 @@ import numpy as np
 import torch
 
 from wheresplat.features import Features, make_extractor
+from wheresplat.features.dense import DenseMap
+from wheresplat.localize.field import examine_on_field
 from wheresplat.localize.fit import Estimate
 from wheresplat.localize.match import Matches, detect, match
 from wheresplat.localize.quality import is_blank
@@ -27,14 +29,17 @@ from wheresplat.maps.landmark_index import LandmarkIndex
 
 TURNS = (0, 45, 315, 90, 270, 180, 135, 225)  # degrees from upright; XFeat bears about 25
 MIRROR_RATIO = 1.1  # a mirror image that agrees this much better shows the photo to be mirrored
+FIELD_MIRROR_RATIO = 0.7  # the field alone can barely tell: it must clearly prefer the photo
 RECALIBRATION_RATIO = 1.35  # in support or in misses: an estimated camera overrules the given one
 GROSS_FOCAL = 0.12  # a log ratio; beyond it, a well-determined estimate need only fit better
+FIELD_INLIERS = 25  # so many that lead to no pose earn a try on the descriptor field
 RECALIBRATION_INLIERS = 30  # so many that lead to no pose cast doubt on the given camera
 
 
 @dataclass
 class Findings:
     query: Query
+    on_field: bool = False  # whether hypotheses are refined on the descriptor field, not by warping
     candidates: list[Candidate] = field(default_factory=list)  # distinct places, the best first
     turn: float = 0.0  # that found the best candidate or, failing one, the most inliers
     most_inliers: int = 0
@@ -78,7 +83,7 @@ class Searcher:
         watch.lap("decode")
         if is_blank(query.picture):
             return Findings(query)
-        findings = self._search(query, TURNS, watch)
+        findings = self._search(Findings(query), TURNS, watch)
         if not findings.candidates:
             # A photo may overlap the map only where its keypoints are weakest.
             features = detect(query.picture, self.extractor, query.upright_degrees, dense=True)
@@ -87,17 +92,20 @@ class Searcher:
         return self.challenge(request, findings, watch)
 
     def challenge(self, request: Request, findings: Findings, watch: Stopwatch) -> Findings:
-        """Unless the best candidate is beyond doubt, try another camera and the mirror image."""
-        if _doubts_camera(findings):
-            unknown = self.query(replace(request, camera=None))
-            refound = self._search(unknown, [findings.turn], watch)
-            if refound.candidates and _fits_better(refound, findings):
-                findings = refound
-            elif findings.candidates and not findings.candidates[0].focal_fits:
-                findings.miscalibrated = not refound.candidates
-                findings.recalibrated = next((c.estimate for c in refound.candidates), None)
+        """Unless the best candidate is beyond doubt, try another camera, then the descriptor field
+        if there is no candidate, and then the mirror image."""
+        findings = self._check_camera(request, findings, watch)
+        hopeful = findings.most_inliers >= FIELD_INLIERS and self.refiner.field is not None
+        if hopeful and not findings.candidates:
+            rescued = self._search(Findings(findings.query, on_field=True), [findings.turn], watch)
+            findings = (
+                self._check_camera(request, rescued, watch) if rescued.candidates else findings
+            )
         if findings.candidates and not findings.candidates[0].clear:
-            findings.mirrored = self._is_mirrored(findings, watch)
+            ratio = self._mirror_ratio(findings, watch)
+            findings.mirrored = ratio > MIRROR_RATIO
+            if findings.on_field and FIELD_MIRROR_RATIO < ratio <= MIRROR_RATIO:
+                findings.candidates = []
         return findings
 
     def attempt(
@@ -120,9 +128,12 @@ class Searcher:
             if query.calibrated:
                 findings.other_focal = suggests_other_focal(found[0], matches)
         watch.lap("solve")
+        dense = None
+        if findings.on_field and found:
+            dense = DenseMap.of(self.extractor, query.picture.pixels, query.upright_degrees + turn)
         for hypothesis in found:
             known = any(c.good and c.same_place(hypothesis.estimate) for c in findings.candidates)
-            if not known and (candidate := self._examine(query, hypothesis, matches)):
+            if not known and (candidate := self._examine(query, hypothesis, matches, dense)):
                 findings.add(candidate, turn)
         watch.lap("refine")
 
@@ -134,15 +145,31 @@ class Searcher:
         )
         return self._examine(query, Hypothesis(estimate, in_view), nothing)
 
-    def _examine(self, query: Query, hypothesis: Hypothesis, matches: Matches) -> Candidate | None:
+    def _check_camera(self, request: Request, findings: Findings, watch: Stopwatch) -> Findings:
+        if not _doubts_camera(findings):
+            return findings
+        unknown = Findings(self.query(replace(request, camera=None)), findings.on_field)
+        refound = self._search(unknown, [findings.turn], watch)
+        if refound.candidates and _fits_better(refound, findings):
+            return refound
+        if findings.candidates and not findings.candidates[0].focal_fits:
+            findings.miscalibrated = not refound.candidates
+            findings.recalibrated = next((c.estimate for c in refound.candidates), None)
+        return findings
+
+    def _examine(
+        self, query: Query, hypothesis: Hypothesis, matches: Matches, dense: DenseMap | None = None
+    ) -> Candidate | None:
+        if dense and self.refiner.field is not None:
+            return examine_on_field(self.refiner, self.map, query, dense, hypothesis, matches)
         refinement = self.refiner.refine(query, hypothesis)
         noise_px = self.refiner.finder.noise_px
         return verify(hypothesis, refinement, matches, noise_px) if refinement else None
 
     def _search(
-        self, query: Query, turns: Iterable[float], watch: Stopwatch, floor: float = 0
+        self, findings: Findings, turns: Iterable[float], watch: Stopwatch, floor: float = 0
     ) -> Findings:
-        findings = Findings(query)
+        query = findings.query
         for turn in turns:
             features = detect(query.picture, self.extractor, (query.upright_degrees + turn) % 360)
             watch.lap("features")
@@ -151,12 +178,13 @@ class Searcher:
                 break
         return findings
 
-    def _is_mirrored(self, findings: Findings, watch: Stopwatch) -> bool:
+    def _mirror_ratio(self, findings: Findings, watch: Stopwatch) -> float:
         """Descriptors barely notice a mirror and buildings are symmetric: try the mirror image."""
         best, same = findings.candidates[0], -findings.turn
         turns = [same] if best.good else dict.fromkeys(t % 360 for t in (0, same, same + 180))
-        rivals = self._search(findings.query.mirrored(), turns, watch, best.inliers / 2).candidates
-        return any(rival.support > MIRROR_RATIO * best.support for rival in rivals)
+        flipped = Findings(findings.query.mirrored(), findings.on_field)
+        rivals = self._search(flipped, turns, watch, best.inliers / 2).candidates
+        return max((rival.support for rival in rivals), default=0) / best.support
 
 
 def _doubts_camera(findings: Findings) -> bool:

@@ -16,7 +16,7 @@ from wheresplat.files import write_atomically
 
 Arrays = dict[str, NDArray[Any]]
 KEY = "wheresplat"  # the only metadata key: safetensors orders several at random
-FORMAT = 1
+FORMAT = 2
 VERSION_LENGTH = 16  # hex digits of the checksum
 
 

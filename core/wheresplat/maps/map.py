@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+import dataclasses
+from dataclasses import dataclass
 from functools import cached_property
 from os import PathLike
 from pathlib import Path
@@ -61,11 +62,12 @@ class Map:
     world_from_map: Similarity  # to the frame of the user's capture
     units: str  # the world's: "metres" or "arbitrary"
     earth: Georeference | None = None  # where the world is on the Earth, if that is known
-    record: dict[str, Any] = field(
-        default_factory=dict
-    )  # what the build found, in plain JSON values
+    record: dict[str, Any] = dataclasses.field(default_factory=dict)  # what the build found
     name: str = ""  # the file's stem, once loaded
     version: str = ""  # a hash of the file's content, once loaded
+    background: Tensor | None = None  # (9, 3) harmonics of what shows through the splat
+    field: Tensor | None = None  # (N, 32) a coded descriptor for each Gaussian; not with SIFT
+    decoder: dict[str, Tensor] | None = None  # that gives `field`, and is stored in its place
 
     @staticmethod
     def load(path: str | PathLike[str]) -> Map:

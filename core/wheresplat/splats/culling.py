@@ -2,6 +2,7 @@
 
 import numpy as np
 import torch
+from torch import Tensor
 
 from wheresplat.arrays import Floats, Ints
 from wheresplat.geometry import Camera, Pose
@@ -40,8 +41,12 @@ class Culler:
         `seen` are (N, 3) points on the surfaces in view. What lies well beyond them all is taken
         to be behind a wall, and left out.
         """
+        return self.gaussians[self.rows(camera, cam_from_map, seen)]
+
+    def rows(self, camera: Camera, cam_from_map: Pose, seen: Floats | None) -> Tensor | slice:
+        """Those of `visible`."""
         if not self._levels:
-            return self.gaussians
+            return slice(None)
         far = np.inf
         if seen is not None and len(seen):
             far = FAR_RATIO * float(np.quantile(cam_from_map.apply(seen)[:, 2], FAR_QUANTILE))
@@ -51,8 +56,7 @@ class Culler:
             rows = _children(rows, BRANCHES, len(boxes))
             rows = rows[(boxes[rows] @ weights + offsets > 0).all(1)]
         rows = self._order[_children(rows, LEAF, len(self._order))]
-        picked = torch.from_numpy(rows).to(self.gaussians.means.device)
-        return self.gaussians.apply(lambda tensor: tensor.index_select(0, picked))
+        return torch.from_numpy(rows).to(self.gaussians.means.device)
 
 
 def _children(rows: Ints, group: int, count: int) -> Ints:

@@ -47,7 +47,9 @@ class Gaussians:
         """The same look, with zeros up to this many lights."""
         return replace(self, lights=F.pad(self.lights, (0, count - self.lights.shape[1])))
 
-    def __getitem__(self, rows: Tensor) -> Gaussians:
+    def __getitem__(self, rows: Tensor | slice) -> Gaussians:
+        if isinstance(rows, Tensor) and rows.dtype == torch.int32:  # several times faster
+            return self.apply(lambda tensor: tensor.index_select(0, rows))
         return self.apply(lambda tensor: tensor[rows])
 
     def __add__(self, other: Gaussians) -> Gaussians:

@@ -18,9 +18,8 @@ def normals(offsets: Tensor, quaternions: Tensor, log_scales: Tensor) -> Tensor:
     twice = 2 / quaternions.square().sum(1)
     local = torch.stack(_turned(-w, axis, twice, list(offsets.T.contiguous())))
     logs = log_scales.T.contiguous()
-    stiff = local * (2 * (logs.amin(0).detach() - logs)).exp()
-    unit = stiff * -(stiff.square().sum(0) + 1e-30).rsqrt()
-    return torch.stack(_turned(w, axis, twice, list(unit)))
+    facing = -unit_planes(local * (2 * (logs.amin(0).detach() - logs)).exp())
+    return torch.stack(_turned(w, axis, twice, list(facing)))
 
 
 def rotate(quaternions: Tensor, vectors: Tensor) -> Tensor:
@@ -42,7 +41,22 @@ def plane_depths(planes: Tensor, camera: Camera, alpha: Tensor | float) -> Tenso
     x, y = pixel_rays(camera, planes)
     nx, ny, nz, distance = planes
     facing = -nz.addcmul(nx, x).addcmul(ny, y)
-    return distance / facing.clamp_min(MIN_FACING * alpha + 1e-10)
+    depths: Tensor = distance / facing.clamp_min(MIN_FACING * alpha + 1e-10)
+    return depths
+
+
+def depth_normals(inverse_depth: Tensor, camera: Camera) -> Tensor:
+    """(3, H - 2, W - 2) unit normals, in the camera's frame, of the surface in a depth image."""
+    (fx, fy), (x, y) = camera.focal, pixel_rays(camera, inverse_depth)
+    along_x = (inverse_depth[1:-1, :-2] - inverse_depth[1:-1, 2:]) * (fx / 2)
+    along_y = (inverse_depth[:-2, 1:-1] - inverse_depth[2:, 1:-1]) * (fy / 2)
+    along_z = -inverse_depth[1:-1, 1:-1].addcmul(along_x, x[1:-1]).addcmul(along_y, y[1:-1])
+    return unit_planes(torch.stack([along_x, along_y, along_z]))
+
+
+def unit_planes(vectors: Tensor) -> Tensor:
+    """(3, ...) vectors at unit length; zero stays zero."""
+    return vectors * (vectors.square().sum(0) + 1e-20).rsqrt()
 
 
 def _turned(w: Tensor, axis: list[Tensor], twice: Tensor, v: list[Tensor]) -> list[Tensor]:

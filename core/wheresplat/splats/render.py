@@ -10,7 +10,7 @@ from wheresplat.splats import cpu, cuda
 from wheresplat.splats.footprints import Footprints
 from wheresplat.splats.gaussians import Gaussians
 from wheresplat.splats.harmonics import shade
-from wheresplat.splats.planes import normals, plane_depths
+from wheresplat.splats.planes import normals, plane_depths, unit_planes
 
 ONE_SURFACE = 0.01  # of the depth: a blend this near to the median mixes no second surface in
 REACH = 3.0  # deviations: how far from its centre a Gaussian's plane is believed
@@ -83,9 +83,8 @@ def render_surface(
     reach = REACH * gaussians.log_scales[ids].amax(1).exp()[medians]
     median = plane_depths(own, camera, 1.0).clamp(centre - reach, centre + reach).clamp_min(0)
     single, solid = (drawn.depth - median).abs() < ONE_SURFACE * median, medians >= 0
-    length = drawn.normals.square().sum(0).sqrt().clamp_min(1e-10)
     depth = torch.where(single, drawn.depth, median)
-    return replace(drawn, depth=depth * solid, normals=drawn.normals / length * solid)
+    return replace(drawn, depth=depth * solid, normals=unit_planes(drawn.normals) * solid)
 
 
 def project(
@@ -103,7 +102,8 @@ def project(
 
 def blend(footprints: Footprints, opacities: Tensor, channels: Tensor, camera: Camera) -> Tensor:
     """The (C, H, W) image of the ellipses' (V, C) channels."""
-    return (cuda if channels.is_cuda else cpu).blend(footprints, opacities, channels, camera)
+    draw = cuda.blend if channels.is_cuda else cpu.blend
+    return draw(footprints, opacities, channels, camera)
 
 
 def _matrix(pose: Pose | Tensor, gaussians: Gaussians) -> Tensor:

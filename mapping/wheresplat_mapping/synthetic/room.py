@@ -48,7 +48,7 @@ class Room:
         """The `cam_from_world`s of a walk `sweep` of the way round the room, facing across it."""
         angles = self._start + 2 * np.pi * sweep * (np.arange(count) + 0.5) / count
         return [
-            _look(
+            look(
                 self._walk(a),
                 a + 0.1 * np.sin(5 * a),
                 -0.17 + 0.1 * np.sin(2.4 * k),
@@ -70,7 +70,7 @@ class Room:
                 continue
             if min(float(solid.distance(centre)) for solid in self._solids) > _ELBOW_ROOM:
                 pitch = (0.95 - centre[2]) / 3.5 + rng.uniform(-0.07, 0.07)
-                poses.append(_look(centre, angle, pitch, rng.uniform(-0.08, 0.08)))
+                poses.append(look(centre, angle, pitch, rng.uniform(-0.08, 0.08)))
         return poses
 
     def _walk(self, angle: float) -> Floats:
@@ -82,7 +82,8 @@ class Room:
         return np.hstack([self._cube_from_world @ cam_from_world.inverse().matrix, self._looks])
 
 
-def _look(centre: Floats, heading: float, pitch: float, roll: float) -> Pose:
+def look(centre: Floats, heading: float, pitch: float, roll: float) -> Pose:
+    """The `cam_from_world` at these angles in radians; a heading of 0 faces along x."""
     world_from_cam = Rotation.from_euler("ZXZ", [heading - np.pi / 2, pitch - np.pi / 2, roll])
     return Pose(world_from_cam.as_matrix(), centre).inverse()
 

@@ -1,5 +1,6 @@
 """Write a room's photos as a benchmark scene."""
 
+import itertools
 import os
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -10,6 +11,7 @@ from PIL import Image
 from wheresplat.geometry import Camera, Pose
 from wheresplat.lists import format_pose
 from wheresplat_mapping.capture import Frame, write_colmap_text
+from wheresplat_mapping.synthetic.changes import photograph_relit, with_passers_by
 from wheresplat_mapping.synthetic.room import Room
 
 _JPEG_QUALITY = 92
@@ -21,18 +23,26 @@ def write_scene(
     camera: Camera,
     mapping_poses: Sequence[Pose],
     query_poses: Sequence[Pose],
+    *,
+    changing: bool = False,
 ) -> None:
-    """Write `map/` (images, a COLMAP text model) and `queries/` (images, intrinsics, truth)."""
+    """Write `map/` (images, a COLMAP text model) and `queries/` (images, intrinsics, truth).
+
+    If `changing`, every photo has its own light, and the mapping photos have passers-by.
+    """
     mapping = _frames(folder / "map/images", "map", camera, mapping_poses)
     queries = _frames(folder / "queries/images", "query", camera, query_poses)
 
-    def save(frame: Frame, cam_from_world: Pose) -> None:
-        Image.fromarray(room.photograph(camera, cam_from_world)).save(
-            frame.path, quality=_JPEG_QUALITY
-        )
+    def save(number: int, frame: Frame) -> None:
+        if changing:
+            photo = photograph_relit(room, camera, frame.cam_from_world, number)
+            photo = with_passers_by(photo, number) if number < len(mapping) else photo
+        else:
+            photo = room.photograph(camera, frame.cam_from_world)
+        Image.fromarray(photo).save(frame.path, quality=_JPEG_QUALITY)
 
     with ThreadPoolExecutor(os.cpu_count()) as pool:
-        list(pool.map(save, mapping + queries, [*mapping_poses, *query_poses]))
+        list(pool.map(save, itertools.count(), mapping + queries))
     write_colmap_text(folder / "map/sparse/0", mapping)
     (folder / "queries/intrinsics.txt").write_text("".join(f"{q.name} {camera}\n" for q in queries))
     truth = (format_pose(q.name, pose) + "\n" for q, pose in zip(queries, query_poses, strict=True))

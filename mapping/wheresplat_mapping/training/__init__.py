@@ -1,5 +1,5 @@
 """Training Gaussians on posed photos and their tracks."""
 
-from wheresplat_mapping.training.trainer import train
+from wheresplat_mapping.training.trainer import Trained, train
 
-__all__ = ["train"]
+__all__ = ["Trained", "train"]

@@ -1,29 +1,49 @@
-"""The training loss: colour (L1 and D-SSIM), depth and marker."""
+"""The losses of one view: colour (L1 and D-SSIM), depth, normals, alpha and marker."""
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from wheresplat.geometry import Camera
 from wheresplat.splats import Rendering
+from wheresplat.splats.planes import depth_normals
+from wheresplat_mapping.training.targets import Target
 
 SSIM_WEIGHT = 0.2
 DEPTH_WEIGHT = 1.0
 MARKER_WEIGHT = 0.02
+SKY_WEIGHT, SOLID_WEIGHT = 0.15, 0.05  # against alpha in the sky, and against its lack elsewhere
+NORMAL_WEIGHT = 0.2
+NORMAL_STRIDE = 2  # px between the depths that a normal is taken from
 
 
-def total_loss(drawn: Rendering, exposure: Tensor, target: Tensor) -> Tensor:
-    """`target` is (7, H, W): RGB, validity, then a guide's planes. `exposure` is (2, 3, 1, 1)."""
-    photo, (valid, inverse_depth, trust, markers) = target[:3], target[3:]
-    colour = torch.lerp(photo, torch.addcmul(exposure[1], drawn.colour, 1 + exposure[0]), valid)
-    depth_error = (drawn.depth * inverse_depth - 1).abs().clamp_max(0.5)
-    marker = drawn.extra.squeeze(0).clamp(1e-3, 1 - 1e-3)
-    cross_entropy = -torch.lerp((1 - marker).log(), marker.log(), markers)
+def view_loss(drawn: Rendering, colour: Tensor, target: Target) -> Tensor:
+    """`colour` is the render's under the view's own appearance."""
+    colour = torch.lerp(target.photo, colour, target.valid)
+    depth_error = (drawn.depth * target.inverse_depth - 1).abs().clamp_max(0.5)
+    marker = drawn.extra[0].clamp(1e-3, 1 - 1e-3)
+    cross_entropy = -torch.lerp((1 - marker).log(), marker.log(), target.markers)
+    alpha_cost = (SKY_WEIGHT + SOLID_WEIGHT) * target.sky - SOLID_WEIGHT
+    per_pixel = (MARKER_WEIGHT * cross_entropy).addcmul(alpha_cost, drawn.alpha)
+    per_pixel = per_pixel.addcmul(target.trust, depth_error, value=DEPTH_WEIGHT)
     loss: Tensor = (
-        (1 - SSIM_WEIGHT) * F.l1_loss(colour, photo)
-        + SSIM_WEIGHT * (1 - ssim(colour, photo))
-        + ((DEPTH_WEIGHT * trust * depth_error + MARKER_WEIGHT * cross_entropy) * valid).mean()
+        (1 - SSIM_WEIGHT) * F.l1_loss(colour, target.photo)
+        + SSIM_WEIGHT * (1 - ssim(colour, target.photo))
+        + (per_pixel * target.valid).mean()
     )
     return loss
+
+
+def normal_loss(drawn: Rendering, camera: Camera) -> Tensor:
+    """How far the Gaussians' own normals are from those of the surface that they make together."""
+    step = NORMAL_STRIDE
+    depth, alpha, normals = (
+        t[..., ::step, ::step].contiguous() for t in (drawn.depth, drawn.alpha, drawn.normals)
+    )
+    centre = (camera.principal_point - 0.5) / step + 0.5
+    coarse = Camera.pinhole(depth.shape[1], depth.shape[0], *camera.focal / step, *centre)
+    agreement = (depth_normals(1 / depth.clamp_min(1e-2), coarse) * normals[:, 1:-1, 1:-1]).sum(0)
+    return NORMAL_WEIGHT * (alpha[1:-1, 1:-1] - agreement).mean()
 
 
 def ssim(a: Tensor, b: Tensor) -> Tensor:

@@ -8,6 +8,7 @@ from torch import Tensor
 
 from wheresplat.splats import Gaussians
 from wheresplat.splats.footprints import Footprints
+from wheresplat.splats.planes import rotate
 
 LEARNING_RATES = {
     "means": 6e-4,  # map units; falls as training goes on
@@ -16,8 +17,9 @@ LEARNING_RATES = {
     "opacity_logits": 5e-2,
     "harmonics": 2e-2,
     "marker_logits": 5e-2,
+    "lights": 3e-2,
 }
-FINAL_RATE = 0.15  # of the first
+FINAL_RATE = 0.1  # of the first
 PRUNE_OPACITY = 0.02
 RESET_OPACITY = 0.3
 SPLIT_PX = 8.0  # a Gaussian that has reached further than this is split rather than cloned
@@ -60,7 +62,7 @@ class Population:
         chosen = pull.topk(max(room, 0)).indices
         split = chosen[(self._reach[chosen] > SPLIT_PX) & (chosen >= self._keys)]
         offsets = torch.randn(len(chosen), 3, generator=generator).to(pull.device)
-        offsets = _rotate(old.quaternions[chosen], 0.7 * offsets * old.log_scales[chosen].exp())
+        offsets = rotate(old.quaternions[chosen], 0.7 * offsets * old.log_scales[chosen].exp())
         old.log_scales[split] -= math.log(1.4)
         children = old[chosen]
         children = replace(children, means=children.means + offsets)
@@ -93,10 +95,3 @@ class Population:
     def _adopt(self, gaussians: Gaussians) -> None:
         self.gaussians = gaussians.apply(Tensor.requires_grad_)
         self._pull, self._sightings, self._reach = gaussians.means.new_zeros(3, len(gaussians))
-
-
-def _rotate(quaternions: Tensor, vectors: Tensor) -> Tensor:
-    w, axis = torch.nn.functional.normalize(quaternions).split([1, 3], 1)
-    side = torch.linalg.cross(axis, vectors)
-    turned: Tensor = vectors + 2 * (w * side + torch.linalg.cross(axis, side))
-    return turned

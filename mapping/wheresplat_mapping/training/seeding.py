@@ -4,15 +4,21 @@ import math
 
 import numpy as np
 import torch
+import torch.nn.functional as F
 
 from wheresplat.arrays import Floats
+from wheresplat.geometry.viewpoints import dot, unit
 from wheresplat.picture import resize
 from wheresplat.splats import Gaussians, render
 from wheresplat.splats.harmonics import constant_harmonics
+from wheresplat.splats.planes import depth_normals
 from wheresplat_mapping.geometry import Geometry
 
 KEY_PX = 2.0  # the deviation of a key Gaussian in its anchor view
 COVER_CELL = 8  # px between covering Gaussians
+COVER_SIZE = 0.6  # cells: their deviation
+THICKNESS = 0.1  # of a seed's width
+MIN_FACING = 0.15  # cosine; a steeper slope in interpolated depth is the jump at an edge
 COVERED_ALPHA = 0.5
 IN_FRONT_RATIO = 1.2  # a trusted surface this much nearer than the render is not covered yet
 
@@ -27,10 +33,10 @@ def seed(
     for view, guide in enumerate(guides):
         picture = views.photos.picture(view)
         full = picture.camera
-        size = max(1, full.width // COVER_CELL), max(1, full.height // COVER_CELL)
+        size = max(3, full.width // COVER_CELL), max(3, full.height // COVER_CELL)
         camera = full.resized(*size)
-        planes = torch.nn.functional.interpolate(guide[None].float(), size[::-1])[0]
-        inverse_depth, trust, _ = planes.numpy()
+        planes = F.interpolate(guide[None].float(), size[::-1], mode="bilinear")[0]
+        inverse_depth, trust, *_ = planes.numpy()
         drawn = render(cover, camera, views.poses[view])
         behind = drawn.depth.cpu().numpy() * inverse_depth > IN_FRONT_RATIO
         bare = (drawn.alpha.cpu().numpy() < COVERED_ALPHA) | (behind & (trust > 0.3))
@@ -39,7 +45,13 @@ def seed(
         rays = camera.unproject(np.stack([x, y], 1) + 0.5)
         points = views.poses[view].inverse().apply(rays * depths[:, None])
         colours = resize(picture.pixels, size)[y, x] / 255
-        cover += _spheres(points, 0.6 * depths / camera.focal.mean(), colours).to(device)
+        slopes = F.pad(depth_normals(planes[0], camera), (1, 1, 1, 1), mode="replicate")
+        normals, ahead = slopes[:, y, x].T.numpy(), unit(rays)
+        normals = np.where(dot(normals, ahead)[:, None] < -MIN_FACING, normals, -ahead)
+        normals = normals @ views.poses[view].rotation
+        cover += _discs(points, normals, COVER_SIZE * depths / camera.focal.mean(), colours).to(
+            device
+        )
     room = max(budget - len(keys), 0)
     if len(cover) > room:  # thin it evenly, and widen what is left to close the gaps
         growth = 0.5 * math.log(len(cover) / max(room, 1))
@@ -57,15 +69,16 @@ def key_gaussians(geometry: Geometry) -> Gaussians:
         image, rows = views.photos.picture(view).pixels, tracks.anchors == view
         x, y = pixels[rows].astype(int).clip(0, np.array(image.shape[1::-1]) - 1).T
         colours[rows] = image[y, x] / 255
-    return _spheres(tracks.points, KEY_PX * depths / anchors.focals, colours)
+    return _discs(tracks.points, tracks.normals, KEY_PX * depths / anchors.focals, colours)
 
 
-def _spheres(points: Floats, deviations: Floats, colours: Floats) -> Gaussians:
-    count = len(points)
+def _discs(points: Floats, normals: Floats, deviations: Floats, colours: Floats) -> Gaussians:
+    count, (x, y, z) = len(points), (normals * np.where(normals[:, 2:] < 0, -1, 1)).T
+    z_to_normal = unit(np.column_stack([1 + z, -y, x, np.zeros(count)]))
     return Gaussians(
         means=torch.from_numpy(points).float(),
-        quaternions=torch.tensor([1.0, 0, 0, 0]).repeat(count, 1),
-        log_scales=torch.from_numpy(deviations).float().log()[:, None].repeat(1, 3),
+        quaternions=torch.from_numpy(z_to_normal).float(),
+        log_scales=torch.from_numpy(np.outer(deviations, [1, 1, THICKNESS])).float().log(),
         opacity_logits=torch.full((count,), 1.0),
         harmonics=constant_harmonics(torch.from_numpy(colours).float()),
         marker_logits=torch.full((count,), -1.5),

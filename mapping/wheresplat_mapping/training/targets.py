@@ -1,15 +1,23 @@
-"""What training should make each view show: its colours, depths and markers."""
+"""What training should make each view show: its colours, depths, markers and sky."""
+
+import math
+from dataclasses import dataclass
 
 import cv2
 import numpy as np
 import torch
+import torch.nn.functional as F
 from scipy.interpolate import LinearNDInterpolator
 from scipy.spatial import KDTree, QhullError
 from torch import Tensor
 
 from wheresplat.arrays import Floats, Ints
+from wheresplat.geometry import Camera
+from wheresplat.geometry.viewpoints import unit
+from wheresplat.picture import Picture, reduce
 from wheresplat_mapping.geometry import Geometry
 from wheresplat_mapping.survey import Survey
+from wheresplat_mapping.training.sky import find_sky
 
 GUIDE_CELL = 4  # px: depth and marker guides are this much coarser than the photo
 TRUST_PX = 6.0  # how fast trust in interpolated depth falls away from a track
@@ -18,8 +26,23 @@ MAX_INVERSE_DEPTH = 100.0  # per map unit
 OUTLIER_RATIO = 1.25  # of a track's depth to the median of its neighbours in the picture
 
 
-def make_guide(geometry: Geometry, view: int, observations: Ints, survey: Survey) -> Tensor:
-    """(3, H / GUIDE_CELL, W / GUIDE_CELL) float16: inverse depth, the trust in it, and markers."""
+@dataclass(frozen=True, eq=False)
+class Target:
+    """A window of a view. The planes after `valid` are a guide's."""
+
+    camera: Camera
+    photo: Tensor  # (3, H, W)
+    valid: Tensor  # (H, W), like the rest
+    inverse_depth: Tensor
+    trust: Tensor
+    markers: Tensor
+    sky: Tensor
+
+
+def make_guide(
+    geometry: Geometry, view: int, observations: Ints, survey: Survey, with_sky: bool = False
+) -> Tensor:
+    """(4, H / GUIDE_CELL, W / GUIDE_CELL) float16: inverse depth, trust in it, markers and sky."""
     views, tracks, markers = geometry.views, geometry.tracks, marker_map(geometry, view)
     grid = GUIDE_CELL * (np.moveaxis(np.indices(markers.shape)[::-1], 0, -1) + 0.5)
     tracked = views.viewpoints[view].project(tracks.points[tracks.tracks[observations]])
@@ -30,7 +53,40 @@ def make_guide(geometry: Geometry, view: int, observations: Ints, survey: Survey
     share = (sensed > 0) * (1 + MIN_TRUST - trust).clip(0, 1)
     inverse_depth += share * (1 / sensed.clip(1 / MAX_INVERSE_DEPTH) - inverse_depth)
     trust = np.maximum(trust, SENSOR_TRUST * (sensed > 0))
-    return torch.from_numpy(np.stack([inverse_depth, trust, markers])).half()
+    sky = np.zeros(markers.shape, bool)
+    if with_sky:
+        colours = reduce(views.photos.picture(view).pixels, GUIDE_CELL) / 255
+        rise = unit(views.viewpoints[view].rays(grid)) @ -views.photos.down
+        sky = find_sky(colours, pixels / GUIDE_CELL, rise) & (sensed == 0)
+    return torch.from_numpy(np.stack([inverse_depth, trust * ~sky, markers, sky])).half()
+
+
+def random_window(
+    picture: Picture,
+    guide: Tensor,
+    reduction: int,
+    area: int,
+    rng: np.random.Generator,
+    device: torch.device,
+) -> Target:
+    """Of whole guide cells, with about `area` pixels once it is reduced."""
+    cells = np.array(guide.shape[:0:-1])
+    share = min(1.0, reduction * math.sqrt(area / picture.valid.size))
+    span = np.rint(cells * share).astype(int)
+    # Windows may hang over the edge and be pushed back, or edges would hardly be trained.
+    first = rng.integers(-span // 2, cells - span // 2 + 1).clip(0, cells - span)
+    (left, top), (right, bottom) = first * GUIDE_CELL, (first + span) * GUIDE_CELL
+    window = np.s_[top:bottom, left:right]
+    colour = torch.from_numpy(picture.pixels[window]).to(device).permute(2, 0, 1).contiguous() / 255
+    planes = torch.cat([colour, torch.from_numpy(picture.valid[window]).to(device)[None]])
+    planes = F.avg_pool2d(planes, reduction) if reduction > 1 else planes
+    cut = guide[:, first[1] : first[1] + span[1], first[0] : first[0] + span[0]]
+    spread = F.interpolate(cut.to(device).float()[None], planes.shape[1:], mode="bilinear")[0]
+    focal, centre = picture.camera.focal, picture.camera.principal_point - (left, top)
+    camera = Camera.pinhole(
+        planes.shape[2], planes.shape[1], *focal / reduction, *centre / reduction
+    )
+    return Target(camera, planes[:3], planes[3], *spread)
 
 
 def marker_map(geometry: Geometry, view: int) -> Floats:

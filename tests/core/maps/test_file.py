@@ -1,5 +1,6 @@
 import json
 import os
+import shutil
 from dataclasses import replace
 from pathlib import Path
 
@@ -10,18 +11,33 @@ import torch
 
 from wheresplat import InputError, Localizer, Map, Pose
 from wheresplat.maps.container import Container, read_container
+from wheresplat.splats.field import decode
 
 FIXTURES = Path(__file__).parents[2] / "fixtures"
 
 
-def test_a_map_of_format_1_opens_whole_and_localizes():
-    site = Map.load(FIXTURES / "format-1.wsmap")
+@pytest.mark.parametrize("number", [1, 2])
+def test_a_map_of_each_released_format_opens_whole_and_localizes(number, tmp_path):
+    """Both files hold one map. Format 2 adds made-up lights, a background and a field."""
+    shutil.copy(FIXTURES / f"format-{number}.wsmap", tmp_path / "format-1.wsmap")
+    site = Map.load(tmp_path / "format-1.wsmap")
     expected = json.loads((FIXTURES / "format-1.json").read_text())
-    assert site.describe().items() >= expected["described"].items()
+    version = {"version": site.version} if number > 1 else {}
+    assert site.describe().items() >= (expected["described"] | version).items()
     assert len(site.observations.pixels) == expected["observations"]
     assert site.record["check"]["views"] == len(site.keyframes)
     result = Localizer(site).localize(FIXTURES / "format-1.jpg", expected["camera"])
     assert result.cam_from_world.distance_to(Pose.from_matrix(expected["cam_from_world"])) < 0.02
+    plain = read_container(FIXTURES / "format-1.wsmap")[0].arrays
+    for section in ("observations", "landmarks"):
+        for name in vars(getattr(site, section)).keys() - {"descriptors"}:
+            stored = plain[f"{section}.{name}"]
+            tolerance = 0.005 if name == "pixels" else 1e-6 * np.abs(stored).max()
+            np.testing.assert_allclose(getattr(getattr(site, section), name), stored, 0, tolerance)
+    if number > 1:
+        assert site.gaussians.lights.unique(dim=0).tolist() == [[0.25, -0.5]]
+        assert site.background[0].tolist() == [0, 1, 2]
+        assert decode(site.field[:1])[0].argmax() == 40
 
 
 def test_saving_a_loaded_map_changes_no_byte(site, map_path, tmp_path):
@@ -60,7 +76,7 @@ def test_other_files_are_named_as_what_they_are(tmp_path):
 @pytest.mark.parametrize(
     ("header", "arrays", "cause"),
     [
-        ({"format": 2}, {}, "format 2.*upgrade"),
+        ({"format": 3}, {}, "format 3.*upgrade"),
         ({"features": "orb"}, {}, "not a valid map"),
         ({"units": "feet"}, {}, "units"),
         ({"world_from_map": {"scale": 0, "rigid": np.eye(4)[:3].tolist()}}, {}, "frame"),

@@ -1,0 +1,187 @@
+"""What each part of the splat is worth: the same build with it and without it.
+
+    python benchmarks/splats.py DATA OUT [--only room statue]
+
+DATA holds scenes/ and captures/. A part is switched off by patching its constant. Maps are kept in
+OUT and used again, so delete them after a change.
+"""
+
+import argparse
+import contextlib
+import math
+import shutil
+from dataclasses import replace
+from pathlib import Path
+from unittest.mock import patch
+
+import numpy as np
+import torch
+from mesh_score import f_score
+from surfaces import room_errors, sensor_error, sky_cover
+from tables import print_table
+
+from wheresplat import Camera, Localized, Localizer, Map
+from wheresplat.evaluation import read_queries, score
+from wheresplat.fidelity import Judge, mean_fidelity
+from wheresplat_mapping import BuildOptions, build_map
+from wheresplat_mapping.capture import read_capture, write_colmap_text
+from wheresplat_mapping.synthetic import Room, write_scene
+
+CAMERA = Camera.pinhole(640, 480, 525, 525, 320, 240)
+TRAINING, QUERY = "wheresplat_mapping.training", "wheresplat.localize"
+OFF = {
+    "": {},
+    "normal consistency": {f"{TRAINING}.losses.NORMAL_WEIGHT": 0},
+    "multi-view losses": {f"{TRAINING}.stereo.{n}_WEIGHT": 0 for n in ("NCC", "ROUND_TRIP")},
+    "appearance": {f"{TRAINING}.trainer.VARIED_LIGHT": math.inf},
+    "saliency": {"wheresplat_mapping.compact._saliency": lambda site: np.ones(len(site.points))},
+    "marker": {"wheresplat_mapping.landmarks._markers": lambda *_: 1.0},
+    "field": {f"{QUERY}.search.FIELD_INLIERS": math.inf},
+    "one-to-one": {f"{QUERY}.match.one_to_one": lambda *found: found},
+    "splat": {
+        f"{QUERY}.refine.RENDER_PATCHES": 0,
+        f"{QUERY}.render_patches.HIDDEN_RATIO": math.inf,
+    },
+}
+
+
+@contextlib.contextmanager
+def without(part):
+    with contextlib.ExitStack() as stack:
+        for name, value in OFF[part].items():
+            stack.enter_context(patch(name, value))
+        yield
+
+
+def build(capture, name, args, off="", *, retrain=True, **options):
+    """Unless `retrain`, the build that has the part lends its splat."""
+    path = args.out / f"{name}{off and ' without '}{off}.wsmap"
+    if not path.exists():
+        work = args.out / f"{name}.work"
+        if retrain:
+            (work / "splat.stage").unlink(missing_ok=True)
+        with without(off):
+            build_map(capture, path, BuildOptions(features="xfeat", work=work, **options))
+    return Map.load(path)
+
+
+def posed(frames, folder):
+    """A capture of only these photos and their poses."""
+    (folder / "images").mkdir(parents=True, exist_ok=True)
+    for frame in frames:
+        shutil.copy(frame.path, folder / "images")
+    write_colmap_text(folder / "sparse/0", [replace(f, name=f.path.name) for f in frames])
+    return folder
+
+
+def generated(name, args):
+    folder, room = args.out / name, Room(0)
+    if not folder.exists():
+        poses = room.mapping_poses(60), room.query_poses(40)
+        write_scene(folder, room, CAMERA, *poses, changing=name == "changing")
+    return folder
+
+
+def localized(site, scene, off=""):
+    localizer, queries = Localizer(site), read_queries(scene / "queries")
+    with without(off):
+        found = score(queries, [localizer.localize(q.path, q.camera) for q in queries])
+    wrong = f", {found['wrong']} WRONG" if found["wrong"] else ""
+    return f"{found['answered']}/{len(queries)} at {found['median_cm'] or math.inf:.3g} cm{wrong}"
+
+
+def fidelity(site, photos, split=False):
+    judge = Judge(site, torch.device("cpu"))
+    found = [judge.compare(p.path, p.camera, p.cam_from_world, split=split) for p in photos]
+    return "{psnr_db:.1f} dB, SSIM {ssim:.3f}, on {seen_share:.0%}".format(**mean_fidelity(found))
+
+
+def room(args):
+    scene, truth = generated("steady", args), Room(0)
+    for off in ("", "normal consistency", "multi-view losses"):
+        site = build(scene / "map", "steady", args, off)
+        depth, degrees = room_errors(site, truth, CAMERA, truth.query_poses(40))
+        f = f_score(site, truth, CAMERA, truth.mapping_poses(60))[2]
+        yield off, f"depth {depth:.2f}%, normals {degrees:.1f}, F {f:.3f}; {localized(site, scene)}"
+
+
+def tum(args):
+    camera = read_queries(args.data / "scenes/desk/queries")[0].camera
+    frames = read_capture(args.data / "captures/tum-rgbd", camera, scratch=args.out).frames
+    capture = posed(frames, args.out / "tum")
+    for off in ("", "multi-view losses"):
+        yield off, f"{sensor_error(build(capture, 'tum', args, off), frames):.2f}%"
+
+
+def changing(args):
+    scene = generated("changing", args)
+    for off in ("", "appearance"):
+        site = build(scene / "map", "changing", args, off)
+        yield off, f"{localized(site, scene)}; {fidelity(site, read_queries(scene / 'queries'))}"
+
+
+def sacre_coeur(args):
+    frames = read_capture(args.data / "captures/sacre-coeur", scratch=args.out / "sacre").frames
+    degrees = {"": [], "field": []}
+    for n, held in enumerate(frames):
+        capture = posed([f for f in frames if f is not held], args.out / f"sacre-{n}")
+        localizer = Localizer(build(capture, f"sacre-{n}", args))
+        for off, errors in degrees.items():
+            with without(off):
+                result = localizer.localize(held.path)
+            if isinstance(result, Localized):
+                errors.append(result.cam_from_world.degrees_to(held.cam_from_world))
+    for off, errors in degrees.items():
+        yield off, f"{len(errors)}/{len(frames)}, degrees {np.sort(errors).round(2).tolist()}"
+
+
+def statue(args):
+    frames = read_capture(args.data / "captures/statue", scratch=args.out / "statue-poses").frames
+    held = frames[1::4]
+    capture = posed([frame for frame in frames if frame not in held], args.out / "statue")
+    sites = {off: build(capture, "statue", args, off) for off in ("", "appearance")}
+    for off, site in sites.items():
+        cover = sky_cover(site, held)
+        yield off, f"{fidelity(site, held, split=True)}; Gaussians cover {cover:.1%} of the sky"
+
+
+def compact(args):
+    scene = args.data / "scenes/kitchen"
+    for off in ("", "saliency"):
+        site = build(scene / "map", "compact", args, off, retrain=False, compact=True)
+        size = (args.out / f"{site.name}.wsmap").stat().st_size / 1e6
+        yield off, f"{size:.2f} MB; {localized(site, scene)}"
+        if not off:
+            yield "one-to-one", localized(site, scene, "one-to-one")
+
+
+def shared(name, args):
+    scene = args.data / "scenes" / name
+    site = build(scene / "map", name, args)
+    yield "", f"{localized(site, scene)}; {fidelity(site, read_queries(scene / 'queries'))}"
+    yield "splat", localized(site, scene, "splat")
+    yield "marker", localized(build(scene / "map", name, args, "marker", retrain=False), scene)
+
+
+def best(name, args):
+    scene = args.data / "scenes" / name
+    site = build(scene / "map", f"{name}-best", args, preset="best")
+    yield "", f"{localized(site, scene)}; {fidelity(site, read_queries(scene / 'queries'))}"
+
+
+def main():
+    cases = {f.__name__: f for f in (room, tum, changing, sacre_coeur, statue, compact)}
+    for name in ("tsukuba", "fountain", "castle", "fox", "kitchen"):
+        cases[name] = lambda args, name=name: shared(name, args)
+        cases[f"{name}-best"] = lambda args, name=name: best(name, args)
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("data", type=Path)
+    parser.add_argument("out", type=Path)
+    parser.add_argument("--only", nargs="+", choices=cases, default=list(cases))
+    args = parser.parse_args()
+    rows = ([name, *row] for name in args.only for row in cases[name](args))
+    print_table(["case", "without", "result"], rows)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,52 @@
+"""A splat's depth and normals against a generated room's, and against a depth sensor's; its sky."""
+
+import numpy as np
+
+from wheresplat.geometry.viewpoints import dot, unit
+from wheresplat.photos import read_photo
+from wheresplat.picture import prepare
+from wheresplat.splats import render_surface
+from wheresplat_mapping.capture.planes import read_depth
+from wheresplat_mapping.training.sky import find_sky
+
+
+def surface_at(site, camera, cam_from_world):
+    pose = site.world_from_map.inverse().move_camera(cam_from_world)
+    drawn = render_surface(site.gaussians, camera, pose)
+    return drawn.depth.numpy() * site.world_from_map.scale, drawn.normals.permute(1, 2, 0).numpy()
+
+
+def room_errors(site, room, camera, poses):
+    """The median depth error in percent and normal error in degrees, over every pixel."""
+    rays = camera.unproject(np.stack(np.indices((camera.height, camera.width))[::-1], -1) + 0.5)
+    shares, degrees = [], []
+    for pose in poses:
+        truth, (depth, normals) = room.depth(camera, pose), surface_at(site, camera, pose)
+        facing = unit(np.cross(*np.gradient(rays * truth[..., None], axis=(0, 1))))
+        shares.append(np.abs(depth / truth - 1))
+        degrees.append(np.degrees(np.arccos(dot(normals, facing).clip(-1, 1))))
+    return 100 * float(np.median(shares)), float(np.median(degrees))
+
+
+def sensor_error(site, frames):
+    """The median difference in percent, over every pixel that the sensor measured."""
+    shares = []
+    for frame in frames:
+        sensed, pinhole = read_depth(frame, frame.depth), frame.camera.without_distortion()
+        y, x = np.nonzero(sensed)
+        places = pinhole.project(frame.camera.unproject(np.stack([x, y], 1) + 0.5))
+        u, v = places.clip(0, (pinhole.width - 1, pinhole.height - 1)).astype(int).T
+        depth = surface_at(site, pinhole, frame.cam_from_world)[0]
+        shares.append(np.abs(depth[v, u] / sensed[y, x] - 1))
+    return 100 * float(np.median(np.concatenate(shares)))
+
+
+def sky_cover(site, frames):
+    """The share of the photos' sky, as training's own rule finds it, that has a surface."""
+    covered = []
+    for frame in frames:
+        small = prepare(read_photo(frame.path, colour=True).pixels, frame.camera, 1 / 4)
+        points = frame.cam_from_world.apply(site.world_from_map.apply(site.points))
+        sky = find_sky(small.pixels / 255, small.camera.project(points), np.ones(small.valid.shape))
+        covered.append(surface_at(site, small.camera, frame.cam_from_world)[0][sky] > 0)
+    return float(np.concatenate(covered).mean())

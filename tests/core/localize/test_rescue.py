@@ -1,0 +1,34 @@
+"""Where no patch matches, as under very different light, the descriptor field takes over."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from wheresplat import Localized, Localizer
+from wheresplat.evaluation import score
+from wheresplat.localize import patch_set
+from wheresplat.photos import read_photo
+
+
+@pytest.fixture(autouse=True)
+def no_patch_matches(monkeypatch):
+    monkeypatch.setattr(patch_set, "MIN_CORRELATION", 1.1)
+
+
+def test_the_field_answers_within_its_covariance(localizer, queries):
+    figures = score(queries, [localizer.localize(query.path, query.camera) for query in queries])
+    assert figures["answered"] >= 5 and figures["wrong"] == 0
+    assert figures["median_cm"] < 1.5
+    assert figures["within_95_bound"] > 0.8
+
+
+def test_a_map_without_a_field_refuses(site, queries):
+    result = Localizer(replace(site, field=None)).localize(queries[0].path, queries[0].camera)
+    assert not isinstance(result, Localized)
+
+
+def test_the_field_refuses_mirrored_photos(localizer, queries):
+    for query in queries:
+        flipped = np.fliplr(read_photo(query.path, colour=False).pixels)
+        assert not isinstance(localizer.localize(flipped, query.camera), Localized)

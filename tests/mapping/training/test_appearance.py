@@ -1,0 +1,62 @@
+from dataclasses import replace
+
+import cv2
+import numpy as np
+import pytest
+import torch
+
+from wheresplat import Localizer
+from wheresplat.evaluation import read_queries, score
+from wheresplat.fidelity import Judge
+from wheresplat.photos import read_photo
+from wheresplat_mapping import BuildOptions, build_map
+from wheresplat_mapping.synthetic import write_scene
+from wheresplat_mapping.training.sky import find_sky
+
+
+@pytest.fixture(scope="module")
+def changing(room, queries, tmp_path_factory):
+    """A map made under changing light among passers-by, and queries under new light."""
+    folder = tmp_path_factory.mktemp("changing")
+    poses = room.mapping_poses(12, 0.25), room.query_poses(6, sweep=0.25)
+    write_scene(folder, room, queries[0].camera, *poses, changing=True)
+    site = build_map(folder / "map", folder / "room.wsmap", BuildOptions(preset="fast"))
+    return site, read_queries(folder / "queries")
+
+
+def test_lights_are_learned_only_where_the_light_varies(site, changing):
+    assert site.gaussians.lights.shape[1] == 0 < changing[0].gaussians.lights.shape[1]
+
+
+def test_new_light_is_localized_and_fitted(changing):
+    site, queries = changing
+    localizer = Localizer(site)
+    figures = score(queries, [localizer.localize(query.path, query.camera) for query in queries])
+    assert (figures["answered"], figures["wrong"]) == (6, 0)
+    assert figures["median_cm"] < 0.3
+
+    def psnr(site):
+        judge = Judge(site, torch.device("cpu"))
+        return np.mean([judge.compare(q.path, q.camera, q.cam_from_world).psnr_db for q in queries])
+
+    unlit = replace(site, gaussians=replace(site.gaussians, lights=site.gaussians.lights[:, :0]))
+    assert psnr(site) > psnr(unlit) + 0.3
+
+
+def test_passers_by_are_not_in_the_splat(changing, room, queries):
+    localizer, camera = Localizer(changing[0]), queries[0].camera
+    pixels = np.mgrid[20:460:20, 100:340:20].reshape(2, -1).T + 0.5
+    for pose in room.mapping_poses(12, 0.25)[2:10]:
+        depths = pose.apply(localizer.lift(camera, pose, pixels))[:, 2]
+        truth = room.depth(camera, pose)[tuple(pixels.T[::-1].astype(int))]
+        assert np.mean(np.abs(depths / truth - 1) < 0.1) > 0.85
+
+
+@pytest.mark.parametrize(("colour", "is_sky"), [((0.5, 0.7, 0.9), True), ((0.9, 0.8, 0.6), False)])
+def test_a_blue_expanse_over_the_tracks_is_sky_and_a_cream_one_is_not(queries, colour, is_sky):
+    photo = cv2.resize(read_photo(queries[0].path, colour=True).pixels, (120, 90)) / 255
+    photo[:40] = np.multiply(colour, np.linspace(0.8, 1, 40)[:, None, None])
+    tracks = np.mgrid[2:120:5, 42:90:5].reshape(2, -1).T
+    sky = find_sky(photo, tracks, np.linspace(0.5, -0.3, 90)[:, None].repeat(120, 1))
+    assert not sky[41:].any()
+    assert sky[:37].all() if is_sky else not sky.any()
