@@ -25,7 +25,7 @@ _Value = TypeVar("_Value")
 
 FIELD = re.compile(r'"[^"]*"|[^\s,;]+')
 # A whole line, or what follows the numbers; elsewhere # is part of a name.
-_COMMENT = re.compile(r"^#.*|((?:[\s,;]++[-+.\deE]++){5})\s*#.*")
+_COMMENT = re.compile(r"^#.*|(?<![\s,;])((?:[\s,;]++[-+.\deE]++){5})\s*#.*")
 _QUATERNION_TOLERANCE = 0.02  # of its length; enough for two decimal places
 
 
@@ -93,6 +93,8 @@ def checked_pose(values: Sequence[float]) -> Pose:
 
 def photo_name(relative_path: str | PurePath) -> str:
     """One spelling for a name from any system: forward slashes, composed accents, no `./`."""
+    if "\0" in str(relative_path):
+        raise InputError(f"the name {str(relative_path)!r} holds a null character")
     name = PurePosixPath(str(relative_path).replace("\\", "/"))
     return unicodedata.normalize("NFC", str(name))
 

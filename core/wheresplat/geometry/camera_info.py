@@ -36,7 +36,10 @@ def parse_camera_info(text: str) -> str:
         raise InputError("the camera_info has a region of interest; calibrate the cropped picture")
     # ROS puts the first pixel's centre at (0, 0).
     linear = matrix[0], matrix[4], matrix[2] + 0.5, matrix[5] + 0.5
-    model, count = _model(str(info.get("distortion_model", ""))[:40].lower(), terms)
+    # Printing a list instead would expand its aliases, of which a few lines can make billions.
+    if not isinstance(name := info.get("distortion_model", ""), str):
+        raise InputError("the camera_info's distortion_model is not a name")
+    model, count = _model(name[:40].lower(), terms)
     return " ".join(map(str, [model, width, height, *linear, *(terms + [0.0] * count)[:count]]))
 
 

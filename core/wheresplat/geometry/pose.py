@@ -11,6 +11,8 @@ from scipy.spatial.transform import Rotation
 from wheresplat.arrays import Floats
 from wheresplat.errors import InputError
 
+MAX_COORDINATE = 1e12  # beyond any place on the Earth, even in millimetres
+
 
 @dataclass(frozen=True, eq=False)
 class Pose:
@@ -24,6 +26,7 @@ class Pose:
         quaternion, offset = np.array(wxyz, float), np.array(translation, float)
         if not (np.isfinite(quaternion).all() and np.isfinite(offset).all()):
             raise InputError("the pose has a value that is not a finite number")
+        check_coordinates(offset)
         if not 1e-6 < np.abs(quaternion).max() < 1e6:
             raise InputError("the pose's quaternion is nowhere near unit length")
         return cls(Rotation.from_quat(quaternion[[1, 2, 3, 0]]).as_matrix(), offset)
@@ -67,3 +70,8 @@ class Pose:
         """The angle between the two rotations."""
         chord = np.linalg.norm(self.rotation - other.rotation) / np.sqrt(8)
         return float(np.degrees(2 * np.arcsin(min(chord, 1.0))))
+
+
+def check_coordinates(values: Floats) -> None:
+    if (most := np.abs(values).max()) > MAX_COORDINATE:
+        raise InputError(f"a coordinate of {most:g} is too large to be meant")

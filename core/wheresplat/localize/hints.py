@@ -8,11 +8,10 @@ import numpy as np
 
 from wheresplat.arrays import Floats
 from wheresplat.errors import InputError
-from wheresplat.geometry import Pose
+from wheresplat.geometry.pose import MAX_COORDINATE, Pose
 
 Numbers = str | Sequence[float] | Floats  # as text, separated by spaces or commas
 
-MAX_COORDINATE = 1e12
 UNLIMITED = 1e100  # but for overflow
 MAX_POINTS = 10_000  # anchors or pixels in one query
 UNIT_TOLERANCE = 0.01  # a quaternion further from unit length was not meant as one

@@ -30,7 +30,7 @@ def read_depth(frame: Frame, file: DepthFile) -> Floats:
         else:
             with Image.open(file.path) as image:
                 values = np.asarray(image)
-    except (OSError, ValueError, EOFError, SyntaxError, Image.DecompressionBombError) as error:
+    except Exception as error:  # the two readers raise many types between them
         raise InputError(f"cannot read the depth image {file.path}: {error}") from None
     if values.ndim != 2 or values.dtype.kind not in "iuf" or values.itemsize < 2:
         raise InputError(f"{file.path} is not depth: that has one channel of 16 bits or more")

@@ -7,11 +7,11 @@ from scipy.spatial.transform import Rotation, Slerp
 
 from wheresplat.arrays import Floats, Mask
 from wheresplat.errors import InputError
-from wheresplat.geometry import Pose
+from wheresplat.geometry.pose import Pose, check_coordinates
 from wheresplat.lists import is_number, photo_name
 from wheresplat_mapping.capture.frames import DepthFile
 from wheresplat_mapping.capture.photo_folder import files_in
-from wheresplat_mapping.formats.text import read_table, table_rows
+from wheresplat_mapping.formats.text import read_table, reading, table_rows
 
 FORM = "timestamp tx ty tz qx qy qz qw"
 SAME_TIME_S = 0.002
@@ -27,6 +27,8 @@ class Trajectory:
         rows = read_table(path, FORM, exact=True)
         if not np.isfinite(rows).all():
             raise InputError(f"{path} has a value that is not a finite number")
+        with reading(path):
+            check_coordinates(rows[:, 1:])
         if (bad := ~is_unit(rows[:, 4:])).any():
             raise InputError(
                 f"{path}: the quaternion at time {rows[bad][0, 0]:.4f} is not of length 1; "
@@ -53,7 +55,9 @@ class Trajectory:
 
 
 def is_unit(quaternions: Floats) -> Mask:
-    return np.asarray(np.abs(np.linalg.norm(quaternions, axis=1) - 1) < _QUATERNION_TOLERANCE)
+    return np.asarray(
+        np.abs(np.linalg.norm(quaternions.clip(-2, 2), axis=1) - 1) < _QUATERNION_TOLERANCE
+    )
 
 
 def times_in_names(names: list[str]) -> dict[str, float]:

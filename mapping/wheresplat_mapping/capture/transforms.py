@@ -17,7 +17,7 @@ from wheresplat.lists import photo_name
 from wheresplat_mapping.capture.frames import DepthFile
 from wheresplat_mapping.capture.listing import Entry, Listing
 from wheresplat_mapping.capture.photo_folder import photo_subfolders
-from wheresplat_mapping.formats.text import matrix_pose, read_json, reading
+from wheresplat_mapping.formats.text import checked_scale, matrix_pose, read_json, reading
 
 _OPENGL_FROM_OPENCV = Pose(np.diag([1.0, -1, -1]), np.zeros(3))
 _REDUCTIONS = ("", "_2", "_4", "_8")  # what nerfstudio appends to a downscaled copy's folder
@@ -31,9 +31,7 @@ def list_transforms(path: Path, camera: Camera | None) -> Listing:
     with reading(path):
         frames = list(content["frames"])
         saved_from_world = matrix_pose(content.get("applied_transform", np.eye(4)))
-        scale = float(content.get("applied_scale", 1))
-        if not 0 < scale < math.inf:
-            raise InputError("applied_scale must be positive")
+        scale = checked_scale(content.get("applied_scale", 1))
         files = [PurePosixPath(photo_name(frame["file_path"])) for frame in frames]
         shared = PurePosixPath(
             os.path.commonpath([file.parent for file in files] or [PurePosixPath()])

@@ -10,10 +10,12 @@ import numpy as np
 from wheresplat.arrays import Floats
 from wheresplat.errors import InputError
 from wheresplat.files import read_bytes
+from wheresplat.geometry.pose import MAX_COORDINATE
 from wheresplat_mapping.formats.ply import read_ply
 from wheresplat_mapping.formats.text import read_table
 
 SUFFIXES = (".ply", ".pcd", ".xyz")
+_PCD_HEADER = re.compile(rb"(?ms).*?^DATA[ \t]+(\w+)")
 _PCD_HEADER_BYTES = 4096
 MAX_POINTS = 2_000_000  # a larger cloud is thinned to this
 
@@ -37,7 +39,8 @@ def read_cloud(path: Path) -> Cloud:
             points = read_table(path, "x y z", exact=False)
         case _:
             raise InputError(f"{path}: a point cloud is a {', '.join(SUFFIXES)} file")
-    points = points[np.isfinite(points).all(1)]  # scanners write NaN where nothing came back
+    # Scanners write NaN, or the largest float, where nothing came back.
+    points = points[(np.abs(points) < MAX_COORDINATE).all(1)]
     if not len(points):
         raise InputError(f"{path} has no points")
     if len(points) > MAX_POINTS:
@@ -49,8 +52,13 @@ def _read_pcd(path: Path) -> Floats:
     from pypcd4.pypcd4 import PointCloud
 
     data = read_bytes(path)
-    if re.search(rb"(?m)^DATA ascii", data[:_PCD_HEADER_BYTES]):
-        data = re.sub(rb"(?m)[ \t\r]+$", b"", data)  # its parser takes these for another column
+    if not (header := _PCD_HEADER.match(data[:_PCD_HEADER_BYTES])):
+        raise InputError(f"{path} is not a valid PCD file: its header has no DATA line")
+    if header[1] == b"ascii":
+        # Its parser takes a space at the end of a line for another column.
+        data = b"\n".join(map(bytes.rstrip, data.split(b"\n")))
+    if re.search(rb"(?i)COUNT\s.*\d{5}", header[0]):  # it would name each one
+        raise InputError(f"{path} is not a valid PCD file: it claims 10,000 values or more a point")
     try:
         cloud = PointCloud.from_fileobj(io.BufferedReader(io.BytesIO(data)))
         points = np.column_stack([cloud.pc_data[axis] for axis in "xyz"])

@@ -14,7 +14,8 @@ from wheresplat.errors import InputError
 _MAX_HEADER_BYTES = 100_000
 _BYTE_ORDERS = {"ascii": "=", "binary_little_endian": "<", "binary_big_endian": ">"}
 _TYPES = {"char": "i1", "uchar": "u1", "short": "i2", "ushort": "u2", "int": "i4", "uint": "u4"}
-_TYPES |= {"float": "f4", "double": "f8"}  # the other spellings, such as uint8, are NumPy's too
+_TYPES |= {"float": "f4", "double": "f8", "int64": "i8", "uint64": "u8", "float16": "f2"}
+_TYPES |= {np.dtype(code).name: code for code in _TYPES.values()}  # such as uint8
 
 
 @dataclass(frozen=True, eq=False)
@@ -79,15 +80,12 @@ def _read_header(file: BinaryIO) -> tuple[str, list[str], list[tuple[str, int, n
             case ["property", "list", *_] if fixed:
                 layout, fixed = layout[:-1], False
             case ["property", kind, name] if fixed and encoding:
-                layout[-1][2].append(
-                    (name, _BYTE_ORDERS[encoding] + np.dtype(_TYPES.get(kind, kind)).str[1:])
-                )
+                if kind not in _TYPES:
+                    raise ValueError(f"the type {kind} of {name} is not a number's")
+                layout[-1][2].append((name, _BYTE_ORDERS[encoding] + _TYPES[kind]))
     if not encoding:
         raise ValueError("its header names no known format")
-    rows = [(name, count, np.dtype(row)) for name, count, row in layout if row]
-    if any(row[field].kind not in "iuf" for *_, row in rows for field in row.names or ()):
-        raise ValueError("a property is not a number")
-    return encoding, comments, rows
+    return encoding, comments, [(name, count, np.dtype(row)) for name, count, row in layout if row]
 
 
 def _read_rows(file: BinaryIO, encoding: str, count: int, row: np.dtype[Any]) -> NDArray[Any]:

@@ -12,10 +12,11 @@ from numpy.typing import NDArray
 from wheresplat.arrays import Floats
 from wheresplat.errors import InputError
 from wheresplat.geometry import Pose, Similarity
+from wheresplat.geometry.pose import MAX_COORDINATE, check_coordinates
 from wheresplat.splats import Gaussians
 from wheresplat_mapping.formats.ply import encode_ply, read_ply
 from wheresplat_mapping.formats.supersplat import decompress
-from wheresplat_mapping.formats.text import matrix_pose, read_json, reading
+from wheresplat_mapping.formats.text import checked_scale, matrix_pose, read_json, reading
 
 MIN_OPACITY_LOGIT = -math.log(254)  # renderers skip what is fainter than 1/255
 MAX_LOGIT = MAX_LOG_SCALE = 20.0
@@ -48,6 +49,7 @@ def is_splat(path: Path) -> bool:
     return "packed_position" in names or "rot_0" in names
 
 
+@np.errstate(all="ignore")  # what overflows is not finite, and is left out
 def read_splat(path: Path) -> Splat:
     ply = read_ply(path)
     rows = ply.elements["vertex"]
@@ -67,6 +69,7 @@ def read_splat(path: Path) -> Splat:
     opacity, scales = opacity.clip(-MAX_LOGIT, MAX_LOGIT), scales.clip(min=-10 * MAX_LOG_SCALE)
     lengths = np.linalg.norm(rotations, axis=1, keepdims=True)
     sound = np.isfinite(np.hstack([means, opacity, scales, lengths])).all(1) & (lengths[:, 0] > 0)
+    sound &= (np.abs(means) < MAX_COORDINATE).all(1)
     sound &= (np.abs(harmonics) < np.finfo(np.float16).max).all((1, 2))
     centre = np.median(means[sound], axis=0).astype(float) if sound.any() else np.zeros(3)
     size = float(np.median(np.linalg.norm(means[sound] - centre, axis=1))) if sound.any() else 0
@@ -129,7 +132,9 @@ def _stack(columns: dict[str, NDArray[Any]], names: list[str]) -> Floats:
 
 def _origin(comments: list[str]) -> Floats:
     given = [line.removeprefix(_ORIGIN).split() for line in comments if line.startswith(_ORIGIN)]
-    return np.asarray_chkfinite(given[0], float).reshape(3) if given else np.zeros(3)
+    origin = np.asarray_chkfinite(given[0], float).reshape(3) if given else np.zeros(3)
+    check_coordinates(origin)
+    return origin
 
 
 def _before_nerfstudio(splat: Splat) -> Splat:
@@ -139,9 +144,7 @@ def _before_nerfstudio(splat: Splat) -> Splat:
         return splat
     entry = read_json(path)
     with reading(path):
-        rigid, scale = matrix_pose(entry["transform"]), float(entry["scale"])
-        if not 0 < scale < math.inf:
-            raise InputError("the scale must be positive")
+        rigid, scale = matrix_pose(entry["transform"]), checked_scale(entry["scale"])
     world_from_trained = Similarity(1 / scale, rigid.inverse())
     return replace(
         splat,

@@ -12,7 +12,7 @@ import numpy as np
 
 from wheresplat.arrays import Floats
 from wheresplat.errors import InputError
-from wheresplat.geometry import Pose
+from wheresplat.geometry.pose import MAX_COORDINATE, Pose, check_coordinates
 from wheresplat.lists import is_number, numbered_lines
 
 _SEPARATORS = str.maketrans(',;|"', "    ")
@@ -84,6 +84,7 @@ def matrix_pose(matrix: Any) -> Pose:
     rows = np.array(matrix, float)
     if rows.shape not in ((3, 4), (4, 4)) or not np.isfinite(rows).all():
         raise InputError("expected a 3x4 or 4x4 matrix of finite numbers")
+    check_coordinates(rows)
     if len(rows) == 4 and not np.allclose(rows[3, :3], 0, atol=1e-4):
         raise InputError("the matrix's last row is not 0 0 0 1; is it transposed?")
     left, stretches, right = np.linalg.svd(rows[:3, :3])
@@ -92,3 +93,9 @@ def matrix_pose(matrix: Any) -> Pose:
     if np.linalg.det(left @ right) < 0:
         raise InputError("the matrix mirrors; poses must be in a right-handed frame")
     return Pose(left @ right, rows[:3, 3])
+
+
+def checked_scale(value: Any) -> float:
+    if not 1 / MAX_COORDINATE < float(value) < MAX_COORDINATE:
+        raise InputError(f"the scale must be positive and of a plausible size, not {value}")
+    return float(value)
