@@ -3,6 +3,7 @@
 from dataclasses import replace
 from os import PathLike
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from scipy.spatial.distance import pdist
@@ -11,6 +12,7 @@ from wheresplat import Localized, Localizer, Map
 from wheresplat.arrays import Floats
 from wheresplat.errors import InputError
 from wheresplat.geometry import Pose, Similarity
+from wheresplat.localize.visits import placement_doubt
 from wheresplat_mapping.build import Note, checked, map_capture, read_source
 from wheresplat_mapping.capture import Capture
 from wheresplat_mapping.frames.similarity import fit_similarity
@@ -52,7 +54,7 @@ def extend_map(
             raise InputError(
                 f"a map is extended with photos or video; {visit.splat.path} is a splat"
             )
-        world_from_visit, astray = _register(visit, localizer, progress, note)
+        world_from_visit, doubt, astray = _register(visit, localizer, progress, note)
         map_from_visit = site.world_from_map.inverse() @ world_from_visit
         # Turned before it is mapped, so that no Gaussian needs turning afterwards.
         turn = Similarity(1.0, Pose(map_from_visit.rigid.rotation, np.zeros(3)))
@@ -64,7 +66,11 @@ def extend_map(
         visit = Capture(tuple(frames), notes=(), left_out=visit.left_out | astray)
         added = map_capture(visit, site.features, site.weights, options, folder, progress, note)
         merged = merge_maps(site, added, map_from_visit @ turn.inverse() @ added.world_from_map)
-        merged = checked(merged, options, progress)
+        visit_record = {"keyframes": [len(site.keyframes), len(merged.keyframes)], **doubt}
+        visits = [*site.record.get("visits", ()), visit_record]
+        merged = checked(
+            replace(merged, record={**merged.record, "visits": visits}), options, progress
+        )
         if _passed(merged) < _passed(site) - MAX_CHECK_LOSS:
             raise InputError(
                 f"the visit would spoil the map: its self-check falls from {_passed(site):.0%} "
@@ -80,18 +86,19 @@ def _passed(site: Map) -> float:
 
 def _register(
     visit: Capture, localizer: Localizer, progress: Progress, note: Note
-) -> tuple[Similarity, dict[str, str]]:
+) -> tuple[Similarity, dict[str, Any], dict[str, str]]:
     """The visit keeps its own shape, so that it may reach beyond the map.
 
-    Also gives the photos that the map places elsewhere, which must be left out.
+    Also gives the doubt about its place, and the photos that the map places elsewhere.
     """
-    names, own, found, distances = [], [], [], []
+    names, own, found, distances, covariances = [], [], [], [], []
     for frame in reported(visit.frames, "Localizing the visit", progress):
         result = localizer.localize(frame.path, frame.camera)
         if isinstance(result, Localized):
             names.append(frame.name)
             own.append(frame.cam_from_world)
             found.append(result.cam_from_world)
+            covariances.append(result.covariance)
             offsets = result.match_points - result.cam_from_world.centre
             distances.append(np.median(np.linalg.norm(offsets, axis=1)))
     counted = f"{len(found)} of the visit's {len(visit.frames)} photos"
@@ -116,7 +123,13 @@ def _register(
     astray = {name: cause for name, agrees in zip(names, agreeing, strict=True) if not agrees}
     if astray:
         note(f"Left out {len(astray)} of them, which do not fit")
-    return world_from_visit, astray
+    to_map, rows = localizer.map.world_from_map.inverse(), np.flatnonzero(agreeing)
+    doubt = placement_doubt(
+        [(to_map @ world_from_visit).move_camera(own[row]) for row in rows],
+        [to_map.move_camera(found[row]) for row in rows],
+        [to_map.move_covariance(covariances[row]) for row in rows],
+    )
+    return world_from_visit, doubt, astray
 
 
 def _spread(poses: list[Pose]) -> float:

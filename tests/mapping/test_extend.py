@@ -6,6 +6,7 @@ import torch
 
 from wheresplat import InputError, Localized, Localizer, Pose
 from wheresplat.geometry import Similarity
+from wheresplat.localize.uncertainty import difference
 from wheresplat_mapping import BuildOptions, extend_map
 from wheresplat_mapping.capture import read_capture, write_colmap_text
 from wheresplat_mapping.synthetic import Room, write_scene
@@ -35,7 +36,12 @@ def test_a_visit_in_its_own_frame_widens_the_map_and_moves_nothing(
     beyond = Pose(np.eye(3), np.array([0.1, 0.1, 0])) @ walk[26]
     photo, extended = room.photograph(camera, beyond), Localizer(wider)
     assert not isinstance(localizer.localize(photo, camera), Localized)
-    assert extended.localize(photo, camera).cam_from_world.distance_to(beyond) < 0.01
+    result = extended.localize(photo, camera)
+    assert result.cam_from_world.distance_to(beyond) < 0.01
+    unaware = Localizer(replace(wider, record={})).localize(photo, camera).covariance
+    error = difference(result.cam_from_world, beyond)
+    assert error @ np.linalg.solve(result.covariance, error) < 20
+    assert (result.covariance.diagonal() > 1.5 * unaware.diagonal()).all()
     for query in queries:
         assert (
             extended.localize(query.path, camera).cam_from_world.distance_to(query.cam_from_world)

@@ -10,6 +10,7 @@ from wheresplat.localize.query import Query
 from wheresplat.localize.result import Localized, MapIdentity, NotLocalized, Reason, Result
 from wheresplat.localize.search import Findings
 from wheresplat.localize.verify import Candidate
+from wheresplat.localize.visits import visits_covariance
 from wheresplat.maps import Map
 
 RIVAL_RATIO = 0.5  # of the best candidate's support: a rival with more makes the photo ambiguous
@@ -60,10 +61,11 @@ def _can_choose(site: Map, candidates: list[Candidate], prior: Prior) -> bool:
 def _localized(site: Map, query: Query, best: Candidate) -> Localized:
     points = best.points[best.confirmed]
     camera = query.camera if query.calibrated else query.sent_camera(best.estimate.camera)
+    covariance = best.covariance + visits_covariance(site, best.estimate.cam_from_map)
     return Localized(
         map=MapIdentity(site.name, site.version, site.units),
         cam_from_world=_in_world(site, best),
-        covariance=site.world_from_map.move_covariance(best.covariance),
+        covariance=site.world_from_map.move_covariance(covariance),
         inliers=best.inliers,
         refined=best.refined,
         camera=camera,

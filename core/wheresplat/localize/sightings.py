@@ -45,9 +45,7 @@ class Sightings:
 class SightingFinder:
     def __init__(self, site: Map) -> None:
         self._map, self.covisibility = site, Covisibility(site)
-        self.viewpoints = Viewpoints.of(
-            [k.camera for k in site.keyframes], [k.cam_from_map for k in site.keyframes]
-        )
+        self.viewpoints = site.viewpoints
         self.noise_px = _noise_px(site, self.viewpoints)  # how well the map agrees with itself
 
     def find(self, estimate: Estimate, inliers: Ints, interior: Mask, count: int) -> Sightings:

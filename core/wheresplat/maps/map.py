@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any
 from wheresplat.arrays import Floats, Ints
 from wheresplat.geometry import Camera, Pose, Similarity
 from wheresplat.geometry.earth import Georeference
+from wheresplat.geometry.viewpoints import Viewpoints
 from wheresplat.maps.outline import Outline
 
 if TYPE_CHECKING:  # `info` imports this package, and has no time for torch
@@ -84,6 +85,12 @@ class Map:
     def points(self) -> Floats:
         """(L, 3) the landmarks' positions."""
         return self.gaussians.means.numpy()[self.landmarks.gaussians].astype(float)
+
+    @cached_property
+    def viewpoints(self) -> Viewpoints:
+        """The keyframes' cameras and poses."""
+        keyframes = self.keyframes
+        return Viewpoints.of([k.camera for k in keyframes], [k.cam_from_map for k in keyframes])
 
     def outline(self) -> Outline:
         centres = self.world_from_map.apply([k.cam_from_map.centre for k in self.keyframes])
