@@ -11,7 +11,6 @@ from pathlib import Path
 import numpy as np
 
 from wheresplat.errors import InputError
-from wheresplat.files import write_atomically
 from wheresplat.geometry import Camera, Pose
 from wheresplat.geometry.earth import Georeference
 from wheresplat.maps.container import Container, read_container
@@ -55,7 +54,8 @@ class Cache:
                 capture = self._unpack(packed)
                 if all(frame.path.is_file() for frame in capture.frames):
                     return capture
-        write_atomically(self._file, b"")
+        self.folder.mkdir(parents=True, exist_ok=True)
+        self._file.unlink(missing_ok=True)
         return None
 
     def write(self, capture: Capture, sources: list[str]) -> Capture:

@@ -10,6 +10,7 @@ from tempfile import TemporaryDirectory
 import numpy as np
 import pycolmap
 
+from wheresplat.files import write_atomically
 from wheresplat.geometry import Camera
 from wheresplat_mapping.recovery.pairs import Pair
 from wheresplat_mapping.recovery.shots import Shot
@@ -17,6 +18,9 @@ from wheresplat_mapping.recovery.shots import Shot
 __all__ = ["Geometries", "camera_of", "colmap_camera", "database", "pycolmap"]
 
 Geometries = dict[Pair, pycolmap.TwoViewGeometry]
+
+EMPTY_BYTES = 500_000  # of a database, its journal and the models written beside it
+ROW_BYTES = 64  # for a keypoint, or for two matches
 
 # `pycolmap.bundle_adjustment` would turn the logging on again, so it is not used.
 pycolmap.logging.minloglevel = int(pycolmap.logging.FATAL)
@@ -40,6 +44,11 @@ def database(
     owner's."""
     with TemporaryDirectory(dir=scratch) as folder:
         path = Path(folder, "matches.db")
+        # On a full disk COLMAP names no cause, or ends the process, so try the room first.
+        matches = sum(len(geometry.inlier_matches) for geometry in geometries.values())
+        keypoints = sum(len(shot.pixels) for shot in shots)
+        write_atomically(path, bytes(EMPTY_BYTES + ROW_BYTES * (keypoints + matches // 2)))
+        path.unlink()
         with pycolmap.Database.open(path) as file, pycolmap.DatabaseTransaction(file):
             for index, (shot, owner) in enumerate(zip(shots, owners, strict=True)):
                 if owner == index:
