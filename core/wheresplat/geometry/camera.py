@@ -48,7 +48,7 @@ _TWO_FOCAL = {
 
 # What `parse` takes for a real camera.
 _SIDES = range(16, 65_536)  # pixels
-_MIN_FOCAL, _MAX_FOCAL = 0.05, 1000.0  # in units of the longer side
+_MIN_FOCAL, MAX_FOCAL = 0.05, 1000.0  # in units of the longer side
 _MAX_FOCAL_RATIO = 4.0  # between fx and fy
 _MAX_OFF_CENTRE = 1.0  # the principal point, in widths and heights from the picture's centre
 _MIN_STRETCH, _MAX_STRETCH = 0.5, 4.0  # by undistortion, a quarter of the way to a corner
@@ -195,7 +195,7 @@ class Camera:
         picture = f"a {self.width}x{self.height} picture"
         order = f"{self.model}'s parameters are {MODELS[self.model]}"
         for focal in (fx, fy):
-            if not _MIN_FOCAL <= focal / max(self.width, self.height) <= _MAX_FOCAL:
+            if not _MIN_FOCAL <= focal / max(self.width, self.height) <= MAX_FOCAL:
                 raise InputError(
                     f"a focal length of {focal:g} is implausible for {picture}; give it in pixels"
                 )

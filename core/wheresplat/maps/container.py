@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 
 from wheresplat.errors import InputError
 from wheresplat.files import write_atomically
+from wheresplat.maps.header import check_header, check_rigid
 
 Arrays = dict[str, NDArray[Any]]
 KEY = "wheresplat"  # the only metadata key: safetensors orders several at random
@@ -71,4 +72,9 @@ def read_versioned(path: Path) -> tuple[Container, str]:
         raise InputError(
             f"{path} has map format {found}, and this wheresplat reads {FORMAT}: upgrade it"
         )
+    try:
+        check_header(container.header)
+        check_rigid(container.arrays["keyframes.cam_from_map"])
+    except (KeyError, ValueError) as error:
+        raise InputError(f"{path} is not a valid map: {error}") from None
     return container, checksum[:VERSION_LENGTH]

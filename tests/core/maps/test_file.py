@@ -79,7 +79,7 @@ def test_other_files_are_named_as_what_they_are(tmp_path):
         ({"format": 3}, {}, "format 3.*upgrade"),
         ({"features": "orb"}, {}, "not a valid map"),
         ({"units": "feet"}, {}, "units"),
-        ({"world_from_map": {"scale": 0, "rigid": np.eye(4)[:3].tolist()}}, {}, "frame"),
+        ({"world_from_map": {"scale": 0, "rigid": np.eye(4)[:3].tolist()}}, {}, "world_from_map"),
         ({}, {"landmarks.owners": lambda a: a + 10**6}, "row that does not exist"),
         ({}, {"observations.landmarks": lambda a: a[::-1]}, "disagree"),
         ({}, {"gaussians.means": lambda a: a[1:]}, "shape"),
