@@ -1,7 +1,7 @@
 """Each keyframe's depth: the splat's, corrected wherever two photos' stereo agrees on another."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import cv2
@@ -18,8 +18,10 @@ AREA = 80_000  # px^2 of a depth map, roughly: a pixel is then about a default v
 AGREEMENT = 0.01  # between two depths, as a share of them
 MIN_FACING = 0.1  # the cosine of a rendered normal with its ray, at least
 SPLAT_TRUST = 0.05  # beside 1 for a confirmed depth
-# The splat is left out where stereo contradicts it at this share of the confirmed pixels around.
-MAX_CONTRADICTED, AROUND_PX = 0.3, 8.0
+# Of a view. With less, its photo is blurred or its pose is off, and stereo is mostly noise.
+MIN_CONFIRMED = 0.6
+# The splat is left out where stereo contradicts it at this share of the pixels around.
+MAX_CONTRADICTED, AROUND_PX = 0.1, 8.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -77,12 +79,11 @@ class DepthMaps:
         points, confirmed = stereo.points(), np.zeros(stereo.trust.shape, bool)
         for other in self._neighbours[view]:
             confirmed |= _agrees(self._matched(other), points) & (stereo.planes[..., 0] > 0)
+        if confirmed.sum() < MIN_CONFIRMED * np.count_nonzero(splat.depth):
+            return replace(splat, trust=SPLAT_TRUST * splat.trust)
         differs = np.abs(stereo.depth - splat.depth) > AGREEMENT * stereo.depth
-        contradicted, known = (
-            cv2.GaussianBlur(mask.astype(np.float32), (0, 0), AROUND_PX)
-            for mask in (confirmed & differs, confirmed)
-        )
-        trust = np.where(confirmed, 1, SPLAT_TRUST * (contradicted <= MAX_CONTRADICTED * known))
+        contradicted = cv2.GaussianBlur((confirmed & differs).astype(np.float32), (0, 0), AROUND_PX)
+        trust = np.where(confirmed, 1, SPLAT_TRUST * (contradicted <= MAX_CONTRADICTED))
         planes = np.where(confirmed[..., None], stereo.planes, splat.planes)
         return DepthMap(splat.camera, splat.cam_from_map, planes, trust)
 

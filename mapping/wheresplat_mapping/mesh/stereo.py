@@ -54,14 +54,15 @@ class Stereo:
         counts = np.bincount(seen.keyframes[shared & (seen.keyframes != view)])
         others = np.argsort(-counts)[: min(CANDIDATES, np.count_nonzero(counts))]
         probes = planes[::PROBE_SPACING, ::PROBE_SPACING, 0]
-        pixels = step * PROBE_SPACING * np.argwhere(probes > 0)[:, ::-1]
+        pixels: Floats = step * PROBE_SPACING * np.argwhere(probes > 0)[:, ::-1].astype(float)
         points = own.centres + own.rays(pixels) / probes[probes > 0, None]
         theirs = self._viewpoints[others[:, None]]
         pixels, depths = theirs.project(points)
         inside = (depths > 0) & ((pixels > 0) & (pixels < self._sizes[others, None, ::-1])).all(2)
         chords = unit(points - own.centres) - unit(points - theirs.centres)
         angles = np.linalg.norm(chords, axis=2) / GOOD_PARALLAX
-        merits, chosen = inside * np.minimum(angles, 1 / angles.clip(1)), []
+        merits = inside * np.minimum(angles, 1 / angles.clip(1))
+        chosen: list[int] = []
         while merits.any() and len(chosen) < NEIGHBOURS:
             chosen.append(merits.sum(1).argmax())
             merits *= 1 - COVERED * merits[chosen[-1]] / merits.max(0).clip(1e-9)
@@ -223,6 +224,6 @@ def _cost(
             mean += weights[n] * grey
             square += weights[n] * grey * grey
             product += patch[n] * grey
-        cost = 1 - product / np.sqrt(max(square - mean * mean, NOISE_GREY**2))
+        cost = 1 - product / np.sqrt(max(float(square - mean * mean), NOISE_GREY**2))
         least, second = min(least, cost), min(second, max(least, cost))
     return (least + second) / 2

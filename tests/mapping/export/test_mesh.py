@@ -72,6 +72,17 @@ def test_the_photos_correct_a_splat_that_is_off(room, site, tmp_path, monkeypatc
     assert before < 0.2 and after > 0.6
 
 
+def test_photos_that_do_not_match_leave_the_splat_whole(site, tmp_path, monkeypatch):
+    monkeypatch.setattr("wheresplat_mapping.mesh.depths.AREA", 3000)  # for speed
+    turn = Pose.from_quaternion([1, 0.01, 0, 0], [0, 0, 0])
+    keyframes = list(site.keyframes)
+    keyframes[5] = replace(keyframes[5], cam_from_map=turn @ keyframes[5].cam_from_map)
+    depths = DepthMaps(Renderer(replace(site, keyframes=tuple(keyframes))), tmp_path)
+    for view in range(len(keyframes)):
+        depths.match(view)
+    assert np.array_equal(depths.corrected(5).depth, depths.rendered(5).depth)
+
+
 def test_places_far_apart_cost_only_their_surfaces(stage):
     here = sheet(1.0, 0.1, RED)
     there = replace(here, means=here.means + 300)
