@@ -29,7 +29,7 @@ from wheresplat_mapping.options import BuildOptions
 from wheresplat_mapping.presets import budget, choose_preset
 from wheresplat_mapping.progress import Progress, silent
 from wheresplat_mapping.survey import check_survey
-from wheresplat_mapping.training import Trained, train
+from wheresplat_mapping.training import Trained, train_site
 from wheresplat_mapping.views import Photos, Views
 from wheresplat_mapping.work import Work, fingerprint, work_folder
 
@@ -102,7 +102,7 @@ def map_capture(
     def trained() -> Container:
         if source.splat:
             return Trained(adopt(source.splat, geometry, device, progress)).pack()
-        return train(geometry, survey, preset, options.seed, device, progress).pack()
+        return train_site(geometry, survey, preset, options.seed, device, progress).pack()
 
     network = Container({}, {name: tensor.numpy() for name, tensor in weights.items()}).checksum()
     packed = work.stage("geometry", (features, network, preset.max_area), triangulated)

@@ -1,6 +1,7 @@
 """The first stage of a build: keypoints, tracks, and the map's own frame."""
 
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
+from itertools import pairwise
 
 import numpy as np
 import torch
@@ -32,12 +33,22 @@ class Keypoints:
     scores: Floats  # (K,)
     descriptors: Floats  # (K, size) float16
 
+    def of_views(self, views: Ints) -> "Keypoints":
+        spans = [np.arange(*self.starts[view : view + 2]) for view in views]
+        starts, rows = np.cumsum([0, *map(len, spans)]), np.concatenate(spans)
+        return Keypoints(starts, self.pixels[rows], self.scores[rows], self.descriptors[rows])
+
 
 @dataclass(frozen=True, eq=False)
 class Geometry:
     views: Views
     keypoints: Keypoints
     tracks: Tracks
+
+    def part(self, views: Ints, observations: Ints) -> tuple["Geometry", Ints]:
+        """These views (in rising order) with their observations; and the rows of its tracks."""
+        tracks, rows = self.tracks.within(views, observations)
+        return Geometry(self.views.select(views), self.keypoints.of_views(views), tracks), rows
 
     def pack(self) -> Container:
         frame = self.views.world_from_map
@@ -68,6 +79,7 @@ def find_geometry(
     if not spread > 1e-12 * np.abs(centres).max():
         raise InputError("the photos were all taken from one spot; move sideways between them")
     cameras, features = _detect(photos, extractor, progress)
+    keypoints, features = _pooled(features)
     views = Views(photos, cameras, _frame(spread, origin))
     matches = match_views(views.viewpoints, features, progress)
     if matches.agreement < MIN_AGREEMENT:
@@ -85,12 +97,6 @@ def find_geometry(
             "overlap and sideways movement between them, and poses in OpenCV's axes"
         )
     depth = float(np.median(views.viewpoints[tracks.anchors].project(tracks.points)[1]))
-    keypoints = Keypoints(
-        np.cumsum([0, *(len(found.pixels) for found in features)]),
-        np.concatenate([found.pixels for found in features]),
-        np.concatenate([found.scores for found in features]),
-        np.concatenate([found.descriptors.half().cpu().numpy() for found in features]),
-    )
     views = Views(photos, cameras, _frame(spread * depth, origin))
     return Geometry(views, keypoints, tracks.scaled(1 / depth))
 
@@ -103,8 +109,22 @@ def _detect(
         grey = photos.grey(view)
         cameras.append(grey.camera)
         count = min(MAX_KEYPOINTS, grey.pixels.size // PIXELS_PER_KEYPOINT)
-        features.append(extract_turned(extractor, grey.pixels, count, turns[view]))
+        found = extract_turned(extractor, grey.pixels, count, turns[view])
+        features.append(replace(found, descriptors=found.descriptors.half()))  # all are held
     return cameras, features
+
+
+def _pooled(features: list[Features]) -> tuple[Keypoints, list[Features]]:
+    """All keypoints, and the same features as slices of them, so that they are held only once."""
+    starts = np.cumsum([0, *(len(found.pixels) for found in features)])
+    pixels = np.concatenate([found.pixels for found in features])
+    scores = np.concatenate([found.scores for found in features])
+    descriptors = torch.cat([found.descriptors for found in features])
+    spans = [slice(*span) for span in pairwise(starts.tolist())]
+    return (
+        Keypoints(starts, pixels, scores, descriptors.cpu().numpy()),
+        [Features(pixels[span], scores[span], descriptors[span]) for span in spans],
+    )
 
 
 def _frame(scale: float, origin: Floats) -> Similarity:

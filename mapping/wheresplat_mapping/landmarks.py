@@ -11,6 +11,7 @@ from wheresplat_mapping.geometry import Geometry
 from wheresplat_mapping.tracking import Tracks
 
 SPREAD_CELL = 48  # px
+BATCH = 50_000  # landmarks described at a time, which bounds the memory
 SAME_LOOK = 0.8  # cosine: an observation further than this from the mean earns another descriptor
 
 
@@ -33,8 +34,10 @@ def select_landmarks(
     tracks = geometry.tracks.select(rows)
     detected = tracks.keypoints >= 0
     keypoints = geometry.keypoints.starts[tracks.views[detected]] + tracks.keypoints[detected]
-    observed = geometry.keypoints.descriptors[keypoints].astype(np.float32)
-    descriptors, owners = _summarize(observed, tracks.tracks[detected])
+    observed, seen = geometry.keypoints.descriptors, tracks.tracks[detected]
+    batches = (seen // BATCH == batch for batch in np.unique(seen // BATCH))
+    parts = [_summarize(observed[keypoints[b]].astype(np.float32), seen[b]) for b in batches]
+    descriptors, owners = map(np.concatenate, zip(*parts, strict=True))
     order = np.argsort(tracks.tracks, kind="stable")
     return (
         Landmarks(rows, tracks.normals, tracks.covariances, descriptors, owners),

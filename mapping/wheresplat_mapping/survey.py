@@ -1,7 +1,7 @@
 """Sensor depth and point clouds: checked against the tracks, then offered to training."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.ndimage import minimum_filter, uniform_filter
@@ -23,6 +23,7 @@ METRIC_TOLERANCE = 0.05  # between the sensor's scale and the poses'
 PROBES = (1.0, 0.95, 1.05, 0.9, 1.1, 0.8, 1.25, 0.7, 1.4)
 REACH = 0.05  # of the depth: a cloud that comes no nearer to any probe does not cover the track
 MIN_COVERED = 0.1  # of the tracks
+MARGIN = 0.25  # of the size of a part of the site: the cloud this far round it may be in view
 CLOUD_CELL = 8  # px
 MIN_FILLED = 0.5  # of the cells round one: in a sparser cloud, hidden points show through
 
@@ -32,6 +33,15 @@ class Survey:
     cloud: Floats | None = None  # (N, 3) in the map's frame
     metres: float | None = None  # in one unit of the map, by the sensor; None if that is not used
     metric: bool = False  # whether the sensor bears out that the poses are in metres
+
+    def around(self, part: Geometry) -> "Survey":
+        """Without the cloud that is far from this part of the site: each view projects it all."""
+        if self.cloud is None:
+            return self
+        places = np.concatenate([part.tracks.points, part.views.viewpoints.centres])
+        low, high = places.min(0), places.max(0)
+        reach = (high - low) / 2 + MARGIN * (high - low).max()
+        return replace(self, cloud=self.cloud[(abs(self.cloud - (low + high) / 2) < reach).all(1)])
 
     def sensed(self, views: Views, view: int, pixels: Floats) -> Floats:
         """The sensor's depths at (..., 2) pixels, in map units; 0 where it has none."""

@@ -3,12 +3,12 @@
 import math
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import cached_property, lru_cache
+from functools import cached_property, lru_cache, partial
 
 import cv2
 import numpy as np
 
-from wheresplat.arrays import Floats, Mask, Pixels
+from wheresplat.arrays import Floats, Ints, Mask, Pixels
 from wheresplat.features.turning import upright_turn
 from wheresplat.geometry import Camera, Pose, Similarity
 from wheresplat.geometry.viewpoints import Viewpoints, unit
@@ -18,6 +18,7 @@ from wheresplat_mapping.capture.frames import Frame
 from wheresplat_mapping.capture.planes import read_valid
 
 CACHED_PIXELS = 150_000_000  # at 4 bytes each
+CACHED_PHOTOS = 225  # a block of training with its overlap; nothing reads more at a time
 FILL_CELLS = 64  # a side, of the fill that replaces what is masked
 MIN_COMMON_DOWN = 0.4  # the length of the mean of the photos' own down directions
 
@@ -27,9 +28,11 @@ class Photos:
 
     def __init__(self, frames: Sequence[Frame], max_area: int) -> None:
         self.frames = frames
-        self._max_area = max_area
+        self.max_area = max_area
         largest = max(frame.camera.width * frame.camera.height for frame in frames)
-        self.picture = lru_cache(CACHED_PIXELS // min(largest, max_area))(self._read)
+        capacity = min(CACHED_PHOTOS, CACHED_PIXELS // min(largest, max_area))
+        # Not a method: the cycle through `self` would hold the pictures long after their use.
+        self.picture = lru_cache(capacity)(partial(_read, frames, max_area))
 
     def __len__(self) -> int:
         return len(self.frames)
@@ -56,14 +59,15 @@ class Photos:
         local = [frame.cam_from_world.rotation @ self.down for frame in self.frames]
         return [upright_turn(d) if math.hypot(*d[:2]) > 0.3 else 0.0 for d in local]
 
-    def _read(self, index: int) -> Picture:
-        frame = self.frames[index]
-        photo = read_photo(frame.path, colour=True, min_area=self._max_area)
-        camera = photo.pixel_camera(frame.camera)
-        scale = min(1.0, math.sqrt(self._max_area / (camera.width * camera.height)))
-        valid = read_valid(frame, (camera.width, camera.height))
-        pixels = photo.pixels if valid is None else _painted_over(photo.pixels, valid)
-        return prepare(pixels, camera, scale, valid)
+
+def _read(frames: Sequence[Frame], max_area: int, index: int) -> Picture:
+    frame = frames[index]
+    photo = read_photo(frame.path, colour=True, min_area=max_area)
+    camera = photo.pixel_camera(frame.camera)
+    scale = min(1.0, math.sqrt(max_area / (camera.width * camera.height)))
+    valid = read_valid(frame, (camera.width, camera.height))
+    pixels = photo.pixels if valid is None else _painted_over(photo.pixels, valid)
+    return prepare(pixels, camera, scale, valid)
 
 
 def _painted_over(pixels: Pixels, valid: Mask) -> Pixels:
@@ -89,3 +93,7 @@ class Views:
 
     def __len__(self) -> int:
         return len(self.photos)
+
+    def select(self, views: Ints) -> "Views":
+        photos = Photos([self.photos.frames[view] for view in views], self.photos.max_area)
+        return Views(photos, [self.cameras[view] for view in views], self.world_from_map)

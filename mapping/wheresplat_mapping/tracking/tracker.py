@@ -19,13 +19,12 @@ from wheresplat.patches import Placement, align, cut_templates, stack_images
 from wheresplat.patches.align import SIZE
 from wheresplat.picture import lookup
 from wheresplat_mapping.progress import Progress, reported
-from wheresplat_mapping.tracking.matching import Matches, nearest_views
+from wheresplat_mapping.tracking.matching import Matches
 from wheresplat_mapping.tracking.tracks import Tracks
 from wheresplat_mapping.tracking.triangulation import consensus_points, fit_normals, triangulate
 from wheresplat_mapping.views import Views
 
 MAX_TARGETS = 32  # views into which one anchor view's points are tracked
-CANDIDATE_TARGETS = 200
 MAX_RAY_DEGREES = 50
 MAX_STRETCH = 2.0  # of a patch's side, from the anchor view to another
 MIN_CORRELATION = 0.85
@@ -82,7 +81,7 @@ class _Tracker:
         self._keypoints = [found.pixels for found in features]
         self._trees = [KDTree(pixels) for pixels in self._keypoints]
         self._claimed = [np.zeros(len(pixels), bool) for pixels in self._keypoints]
-        self._partners = matches.partners
+        self._matches = matches
         self._image = lru_cache(3 * MAX_TARGETS)(self._read)
 
     def grow(self, anchor: int) -> Tracks | None:
@@ -105,7 +104,7 @@ class _Tracker:
         return torch.from_numpy(grey.pixels).to(self._device), grey.interior(SIZE // 2 + 1)
 
     def _seed(self, anchor: int) -> _Growing | None:
-        partners = self._partners[anchor]
+        partners = self._matches.partners[anchor]
         free = ~self._claimed[anchor] & lookup(self._image(anchor)[1], self._keypoints[anchor])
         keypoints = np.flatnonzero(free)
         if not partners or len(keypoints) == 0:
@@ -128,8 +127,7 @@ class _Tracker:
     def _spread(self, growing: _Growing) -> _Growing:
         """Expect the points in every view that should see them."""
         points, anchor = growing.points, self._viewpoints[growing.anchor]
-        candidates = nearest_views(self._viewpoints, growing.anchor)[:CANDIDATE_TARGETS]
-        candidates = np.union1d(candidates, growing.views)
+        candidates = np.union1d(self._matches.overlapping[growing.anchor], growing.views)
         others = self._viewpoints[candidates]
         pixels, depths = others.project(points[:, None])
         sizes = np.array(
@@ -224,4 +222,6 @@ class _Tracker:
             self._claimed[view][nearest[close]] = True
         tracks = np.concatenate([np.arange(count), growing.tracks])
         per_track = growing.points, growing.normals, growing.covariances, anchors
-        return Tracks(*per_track, tracks, views, pixels, keypoints)
+        # A site has millions of observations.
+        tracks, views, keypoints = np.array([tracks, views, keypoints], np.int32)
+        return Tracks(*per_track, tracks, views, pixels.astype(np.float32), keypoints)

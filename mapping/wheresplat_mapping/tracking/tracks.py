@@ -26,12 +26,12 @@ class Tracks:
 
     @staticmethod
     def join(parts: list[Tracks]) -> Tracks:
-        starts = np.cumsum([0, *map(len, parts)])
+        starts = np.cumsum([0, *map(len, parts)]).tolist()
         parts = [replace(part, tracks=part.tracks + starts[i]) for i, part in enumerate(parts)]
         return Tracks(*map(np.concatenate, zip(*(vars(p).values() for p in parts), strict=True)))
 
     def select(self, rows: Ints) -> Tracks:
-        renumbered = np.full(len(self), -1)
+        renumbered = np.full(len(self), -1, np.int32)
         renumbered[rows] = np.arange(len(rows))
         kept = renumbered[self.tracks] >= 0
         return Tracks(
@@ -44,6 +44,17 @@ class Tracks:
             self.pixels[kept],
             self.keypoints[kept],
         )
+
+    def within(self, views: Ints, observations: Ints) -> tuple[Tracks, Ints]:
+        """The tracks as only these views (in rising order) observe them; and their rows here."""
+        rows, first, tracks = np.unique(
+            self.tracks[observations], return_index=True, return_inverse=True
+        )
+        seen_by, anchors = np.searchsorted(views, self.views[observations]), self.anchors[rows]
+        anchors = np.where(np.isin(anchors, views), np.searchsorted(views, anchors), seen_by[first])
+        per_track = self.points[rows], self.normals[rows], self.covariances[rows], anchors
+        pixels, keypoints = self.pixels[observations], self.keypoints[observations]
+        return Tracks(*per_track, tracks, seen_by, pixels, keypoints), rows
 
     def scaled(self, factor: float) -> Tracks:
         return replace(self, points=self.points * factor, covariances=self.covariances * factor**2)

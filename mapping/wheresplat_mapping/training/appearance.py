@@ -44,7 +44,9 @@ def light_variation(geometry: Geometry) -> float:
         changes = levelled - (np.bincount(tracks.tracks, levelled) / counts)[tracks.tracks]
         exposures += [np.median(changes[rows]) if len(rows) else 0 for rows in rows_by_view]
     # A short track's mean follows its own observations, which hides part of the change.
-    return float(np.median(np.abs(changes) * np.sqrt(counts / (counts - 1))[tracks.tracks]))
+    lengths = counts[tracks.tracks]  # at a block's border, some are 1
+    changes = np.abs(changes) * np.sqrt(lengths / (lengths - 1).clip(1))
+    return float(np.median(changes[lengths > 1])) if (lengths > 1).any() else 0.0
 
 
 class Appearance:

@@ -8,6 +8,7 @@ import torch
 
 from wheresplat import Localizer, Pose
 from wheresplat.geometry import Similarity
+from wheresplat.geometry.viewpoints import unit
 from wheresplat.maps import landmark_index
 from wheresplat.splats import culling
 from wheresplat_mapping.merge import merge_maps
@@ -28,9 +29,11 @@ def beside(site, other, steps):
 
 
 def with_decoy(site):
-    """The decoy has the same descriptors, but each on another of its landmarks."""
-    owners = np.random.default_rng(0).permutation(site.landmarks.owners)
-    return beside(site, replace(site, landmarks=replace(site.landmarks, owners=owners)), -1)
+    """The decoy has nearly the same descriptors, but each on another of its landmarks."""
+    rng, real = np.random.default_rng(0), site.landmarks
+    descriptors = unit(real.descriptors + rng.normal(0, 0.02, real.descriptors.shape))
+    fake = replace(real, descriptors=descriptors.astype("f"), owners=rng.permutation(real.owners))
+    return beside(site, replace(site, landmarks=fake), -1)
 
 
 def test_a_decoy_that_wins_votes_changes_no_answer(site, localizer, queries):
