@@ -12,7 +12,7 @@ import math
 import os
 import re
 import unicodedata
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path, PurePath, PurePosixPath
 from typing import TypeVar
 
@@ -122,10 +122,11 @@ def read_list(
     path: Path,
     read_row: Callable[[str, list[str]], tuple[str, _Value]],
     as_text: Callable[[_Value], str],
+    lines: Iterable[tuple[int, str]] | None = None,
 ) -> dict[str, _Value]:
     values: dict[str, _Value] = {}
     first_lines: dict[str, int] = {}
-    for number, line in numbered_lines(path):
+    for number, line in numbered_lines(path) if lines is None else lines:
         head, numbers = _split(_COMMENT.sub(r"\1", line))
         if not head:
             continue

@@ -2,6 +2,8 @@
 
 import resource
 import shutil
+import subprocess
+import sys
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -50,3 +52,13 @@ def test_a_full_disk_is_named_and_changes_no_file(run, localizer, map_path, scen
         done = run(*command.split())
     assert done.code == 1 and done.err.splitlines()[-1].startswith("Error: cannot write")
     assert files() == before
+
+
+def test_a_kill_while_writing_leaves_the_old_file(tmp_path):
+    script = (
+        "import os, pathlib; from wheresplat.files import write_atomically;"
+        "os.fsync = lambda _: os.kill(os.getpid(), 9); write_atomically(pathlib.Path('a'), b'new')"
+    )
+    (tmp_path / "a").write_text("old")
+    assert subprocess.run([sys.executable, "-c", script], cwd=tmp_path).returncode == -9
+    assert (tmp_path / "a").read_text() == "old"

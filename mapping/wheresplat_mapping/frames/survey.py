@@ -4,8 +4,10 @@ point photo x y        picks: pixels of the photo as stored
 name x y z             positions, of control points or of cameras
 """
 
+import csv
 import math
 import re
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -13,7 +15,7 @@ import numpy as np
 
 from wheresplat.arrays import Floats
 from wheresplat.errors import InputError
-from wheresplat.lists import FIELD, checked_pose, photo_name, read_list, unexpected
+from wheresplat.lists import FIELD, checked_pose, numbered_lines, photo_name, read_list, unexpected
 
 # What a heading may call each column, in the order in which values are used.
 _ABOVE_SEA = "elev|elevation|msl|orthometric"
@@ -21,6 +23,8 @@ _HEIGHT = f"z|u|up|h|height|alt|altitude|ellipsoidal|{_ABOVE_SEA}"
 PIXEL_AXES = ("x|u|column", "y|v|row")
 LOCAL_AXES = ("x|e|east|easting", "y|n|north|northing", _HEIGHT)
 GEODETIC_AXES = ("lat|latitude", "lon|long|lng|longitude", _HEIGHT)
+_AXIS = "|".join([*PIXEL_AXES, *LOCAL_AXES, *GEODETIC_AXES])
+_POINT, _PHOTO = "point|name|id|label|marker", "photo|image|file|filename"
 MAX_COORDINATE = 1e9
 
 
@@ -53,8 +57,7 @@ class _Columns:
         first, self._first_row = self._first_row, False
         if numbers or not first:
             return False
-        bare = re.sub(r"[(\[](m|px|deg|°)[)\]]", "", head.lower())  # "Northing (m)"
-        names = [name.strip('" ') for name in FIELD.findall(bare)][-len(self.axes) :]
+        names = [name.strip('" ') for name in FIELD.findall(_bare(head))][-len(self.axes) :]
         for axes in self._layouts:
             order = [i for axis in axes for i, n in enumerate(names) if re.fullmatch(axis, n)]
             if sorted(order) == list(range(len(axes))):
@@ -84,7 +87,8 @@ def read_picks(path: Path) -> list[Pick]:
         point, photo = (photo_name(t.strip('"')) for t in (fields[0][0], head[fields[1].start() :]))
         return f"{point} in {photo}", Pick(point, photo, pixel, path.parent)
 
-    return [pick for pick in read_list(path, row, repr).values() if pick]
+    lines = _named_columns(path, [_POINT, _PHOTO], len(PIXEL_AXES))
+    return [pick for pick in read_list(path, row, repr, lines).values() if pick]
 
 
 def read_positions(path: Path) -> Positions:
@@ -104,7 +108,42 @@ def read_positions(path: Path) -> Positions:
             )
         return head, values
 
-    rows = {name: np.array(v) for name, v in read_list(path, row, repr).items() if v}
+    lines = _named_columns(path, [f"{_POINT}|{_PHOTO}"], len(LOCAL_AXES))
+    rows = {name: np.array(v) for name, v in read_list(path, row, repr, lines).items() if v}
     return Positions(
         rows, columns.axes == GEODETIC_AXES, path.name, columns.settled, columns.above_sea
     )
+
+
+def _named_columns(path: Path, texts: list[str], axes: int) -> Iterator[tuple[int, str]]:
+    """A file's lines. Under a spreadsheet's heading: only its `texts`, quoted, then its axes."""
+    names: list[str] = []
+    order, separator = [], ","
+    for number, line in numbered_lines(path):
+        if line.startswith("#") or not FIELD.search(line):
+            continue
+        separator = separator if names else max(",;\t", key=line.count)
+        try:
+            cells = next(csv.reader([line], delimiter=separator, skipinitialspace=True))
+        except csv.Error as error:
+            raise InputError(f"{path}, line {number}: {error}") from None
+        if not names:
+            names = [_bare(cell).strip() for cell in cells]
+            found = [
+                [i for i, n in enumerate(names) if re.fullmatch(k, n)] for k in (*texts, _AXIS)
+            ]
+            if [*map(len, found)] == [1] * len(texts) + [axes]:
+                order = [column for columns in found for column in columns]
+        if order and len(cells) > 1:
+            if len(cells) <= max(order) or any(cells[len(names) :]):
+                raise InputError(
+                    f"{path}, line {number}: it has {len(cells)} values, and the heading has "
+                    f"{len(names)}; decimals take a point, and text with a {separator!r} quotes"
+                )
+            quoted = [f'"{cells[column].strip()}"' for column in order[: len(texts)]]
+            line = " ".join([*quoted, *(cells[column] for column in order[len(texts) :])])
+        yield number, line
+
+
+def _bare(heading: str) -> str:
+    return re.sub(r"[(\[](m|px|deg|°)[)\]]", "", heading.lower())  # "Northing (m)"

@@ -52,3 +52,17 @@ def test_picks_name_a_point_then_a_photo(file):
 def test_a_doubtful_row_is_refused(file, read, text, cause):
     with pytest.raises(InputError, match=cause):
         read(file(text))
+
+
+def test_a_spreadsheets_heading_names_the_columns(file):
+    text = "y;Image;note;x;Point\r\n20;Hall 2.jpg;a, b;10.5;door top\r\n;;;;\r\n"
+    assert read_picks(file(text)) == [Pick("door top", "Hall 2.jpg", (10.5, 20))]
+    text = "Point,Northing (m),Easting (m),Elevation,Description\n7,2,1,3,nail 4\n8,5,4,6,\n"
+    found = read_positions(file(text))
+    assert {name: v.tolist() for name, v in found.values.items()} == {
+        "7": [1, 2, 3],
+        "8": [4, 5, 6],
+    }
+    assert found.above_sea
+    with pytest.raises(InputError, match="line 2: it has 5 values"):
+        read_positions(file("name,x,y,z\na,1,5,2,3\n"))
