@@ -22,7 +22,7 @@ from wheresplat.splats.culling import Culler
 LANDMARK_PATCHES = 1000
 RENDER_PATCHES = 400
 MIN_PATCHES = 12
-RENDER_WEIGHT = 0.5  # a render's errors are more alike than those of separate photos
+RENDER_WEIGHT = 0.25  # a render's errors are more alike than those of separate photos
 HOLD_OUT_EVERY = 8
 SIDING_NOISE, SIDING_PX = 3.0, 0.2  # the patches of one side fit within the sum; noise is the map's
 SIDING_ITERATIONS = 500
