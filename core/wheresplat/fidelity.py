@@ -56,8 +56,8 @@ class Judge:
     ) -> Fidelity | None:
         """After fitting exposure, and light if the map has any; None if nothing in view was mapped.
 
-        The photo is undistorted, and no larger than a keyframe. With `split`, the fit uses its left
-        half and the score its right.
+        The photo is undistorted, and no larger than a keyframe. With `split`, the fit uses all of
+        its left half and the score all of its right, so that two maps are scored on the same pixels.
         """
         photo = read_photo(path, colour=True, min_area=self._area)
         stored = photo.pixel_camera(camera.fitted_to(photo.width, photo.height))
@@ -65,7 +65,7 @@ class Judge:
         picture = prepare(photo.pixels, stored, scale)
         pose = self._map.world_from_map.inverse().move_camera(cam_from_world)
         drawn = render(self._gaussians, picture.camera, pose, self._gaussians.lights, planes=True)
-        seen = self._seen(drawn, picture.camera, pose) & picture.valid
+        seen = picture.valid & (split or self._seen(drawn, picture.camera, pose))
         left = np.arange(picture.camera.width) < picture.camera.width / 2
         fitted, scored = (seen & left, seen & ~left) if split else (seen, seen)
         if not scored.any():

@@ -11,7 +11,7 @@ from wheresplat.splats.footprints import Footprints
 from wheresplat.splats.planes import rotate
 
 LEARNING_RATES = {
-    "means": 6e-4,  # map units; falls as training goes on
+    "means": 3e-4,  # map units; falls as training goes on
     "quaternions": 1e-2,
     "log_scales": 2e-2,
     "opacity_logits": 5e-2,
