@@ -13,13 +13,16 @@ import numpy as np
 
 from wheresplat_mapping.progress import Progress
 from wheresplat_mapping.recovery.colmap import Geometries, camera_of, database, pycolmap
-from wheresplat_mapping.recovery.graph import MIN_INLIERS, Graph
+from wheresplat_mapping.recovery.graph import MIN_INLIERS, NO_PARALLAX, Graph
 
 MIN_SHOTS = 3
 POSE_ERROR_PX, POINT_ERROR_PX, RAY_ERROR_DEGREES = 8.0, 2.0, 0.5
 MIN_POINTS, MIN_INLIER_SHARE = 20, 0.15  # to place a shot; a corner of a building has few
 EPIPOLAR_PX = 1.5
 MIN_AGREEING = 0.2  # of a pair's matches; fewer fit the poses by chance
+MIN_EXPLAINED = 0.8  # of the matches; a model that explains fewer is grown again from other pairs
+RESTARTS = 3
+RESTART_GAIN = 1.15  # in matches explained, to prefer another model
 LOSS_SCALE_PX = 0.4
 MIN_SHOTS_FOR_CENTRE = 5  # of each camera, to estimate its principal point
 MAX_OFF_CENTRE = 0.02  # of the longer side; an estimate further off is not determined
@@ -36,14 +39,57 @@ class Known(Enum):
 def find_model(
     graph: Graph, owners: Sequence[int], known: Known, scratch: Path, progress: Progress
 ) -> pycolmap.Reconstruction:
-    """The largest model, which is empty if there is none."""
+    """The largest model, which is empty if there is none.
+
+    A mostly flat scene fits a first pair in two ways. The wrong one still places every shot, in a
+    bent model, which shows in how few of the matches it explains.
+    """
+    model = _grow(graph, owners, _options(known), scratch, progress)
+    explained, matches = _explained(model, graph)
+    for pair in _other_starts(model, graph):
+        if explained >= MIN_EXPLAINED * matches:
+            break
+        options = _options(known)
+        options.init_image_id1, options.init_image_id2 = pair
+        other = _grow(graph, owners, options, scratch, progress)
+        count, total = _explained(other, graph)
+        if count > RESTART_GAIN * explained and other.num_reg_images() >= model.num_reg_images():
+            model, explained, matches = other, count, total
+    return model
+
+
+def _explained(model: pycolmap.Reconstruction, graph: Graph) -> tuple[int, int]:
+    """How many matches between its shots fit its poses, and how many fit their own pair's."""
+    placed = set(model.reg_image_ids())
+    pairs = (geometry for pair, geometry in graph.geometries.items() if placed.issuperset(pair))
+    fitting = _agreeing(model, graph).values()
+    return sum(len(g.inlier_matches) for g in fitting), sum(len(g.inlier_matches) for g in pairs)
+
+
+def _other_starts(model: pycolmap.Reconstruction, graph: Graph) -> list[tuple[int, int]]:
+    """Well-matched pairs of its shots that see more than a plane, each shot in one at most."""
+    unused, pairs = set(model.reg_image_ids()), []
+    for pair, geometry in sorted(graph.geometries.items(), key=lambda p: -len(p[1].inlier_matches)):
+        if geometry.config != NO_PARALLAX and unused.issuperset(pair):
+            pairs.append(pair)
+            unused -= set(pair)
+    return pairs[:RESTARTS]
+
+
+def _grow(
+    graph: Graph,
+    owners: Sequence[int],
+    options: pycolmap.IncrementalPipelineOptions,
+    scratch: Path,
+    progress: Progress,
+) -> pycolmap.Reconstruction:
     total, placed = len(graph.shots), itertools.count(2)
     with database(graph.shots, owners, graph.geometries, scratch) as path:
         models = pycolmap.incremental_mapping(
             path,
             path.parent,
             path.parent,
-            _options(known),
+            options,
             next_image_callback=lambda: progress("Placing photos", min(next(placed), total), total),
         )
     progress("Placing photos", total, total)

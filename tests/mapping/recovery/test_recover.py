@@ -102,6 +102,14 @@ def test_what_is_masked_has_no_say_in_the_poses(folder, pictures, poses):
         recover(folder, CAMERA)
 
 
+def test_a_view_of_little_but_walls_is_not_bent_by_a_bad_first_pair(folder, pictures, poses):
+    save_all(pictures, folder)
+    Image.fromarray(np.repeat(np.uint8([255, 0]), 180)[:, None].repeat(480, 1)).save(
+        folder / "mask.png"
+    )
+    assert fit_to_truth(recover(folder, CAMERA).frames, poses)[1] < 0.01
+
+
 def test_photos_of_one_size_at_different_zooms_get_their_own_cameras(folder, room, poses):
     focals = [330, 480] * 4
     cameras = [Camera.pinhole(480, 360, focal, focal, 240, 180) for focal in focals]
