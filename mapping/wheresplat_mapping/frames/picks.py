@@ -127,10 +127,13 @@ class _Views:
         mapped = own and _View(own.name, own.source, frame.move_camera(own.cam_from_map))
         if folder is None or not (folder / name).is_file():
             return mapped or "no such photo is in the map, or beside the picks"
-        # Cameras reuse file names, so a later photo may have that of one of the map's.
-        if mapped and self._shows(folder / name, mapped):
-            return mapped
-        result = self.localizer.localize(folder / name, self._camera)
+        try:
+            # Cameras reuse file names, so a later photo may have that of one of the map's.
+            if mapped and self._shows(folder / name, mapped):
+                return mapped
+            result = self.localizer.localize(folder / name, self._camera)
+        except InputError as error:
+            return str(error)
         if not isinstance(result, Localized):
             return result.message
         return _View(name, result.camera, result.cam_from_world)
