@@ -81,7 +81,8 @@ def extend_map(
 
 
 def _passed(site: Map) -> float:
-    return float(site.record["check"]["localized"] / site.record["check"]["views"])
+    check = site.record.get("check")
+    return float(check["localized"] / check["views"]) if check else 0.0
 
 
 def _register(

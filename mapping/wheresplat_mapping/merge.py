@@ -61,7 +61,7 @@ def merge_maps(old: Map, new: Map, old_from_new: Similarity) -> Map:
         landmarks=Landmarks(*_joined(old.landmarks, added)),
         observations=Observations(*_joined(old.observations, seen)),
         keyframes=(*old.keyframes, *keyframes),
-        record={**old.record, "left_out": {**old.record["left_out"], **left_out}},
+        record={**old.record, "left_out": {**old.record.get("left_out", {}), **left_out}},
     )
 
 

@@ -99,7 +99,7 @@ class _Visit(_Part):
 
 class _Record(_Part):
     left_out: dict[str, str] = {}
-    check: _Check = Field(default=None)
+    check: _Check | None = None
     visits: list[_Visit] = []
 
 

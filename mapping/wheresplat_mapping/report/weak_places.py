@@ -45,7 +45,8 @@ def find_weak_places(site: Map) -> list[WeakPlace]:
 
 def _check_faults(site: Map) -> dict[int, tuple[str, str]]:
     indices = {keyframe.name: index for index, keyframe in enumerate(site.keyframes)}
-    results = [r for r in site.record.get("check", {}).get("results", ()) if r["name"] in indices]
+    check = site.record.get("check")
+    results = [r for r in check["results"] if r["name"] in indices] if check else []
     faults = {
         indices[r["name"]]: (
             f"was not localized in the self-check ({r['reason']})",
