@@ -98,9 +98,8 @@ def command_lines(args, name, work):
     path, folder = map_of(args, name), args.scenes / name / "queries"
     site, queries = Map.load(path), queries_of(args, name)
     centres = zip(site.keyframes, site.outline().centres, strict=True)
-    (work / "cameras.txt").write_text(
-        "".join(f"{k.name} {x} {y} {z}\n" for k, (x, y, z) in centres)
-    )
+    lines = [f"{keyframe.name} {x} {y} {z}" for keyframe, (x, y, z) in centres]
+    (work / "cameras.txt").write_text("\n".join(["name x y z", *lines]))
     poses = "".join(format_pose(q.name, q.cam_from_world) + "\n" for q in queries)
     (work / "poses.txt").write_text(poses)
     intrinsics, aligned = folder / "intrinsics.txt", work / "aligned.wsmap"

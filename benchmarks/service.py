@@ -118,7 +118,9 @@ class Bench:
         path, start = self.maps / "log", time.perf_counter()
         with path.open("w") as log:
             environment = {**os.environ, "WHERESPLAT_ADMIN_KEY": ADMIN_KEY}
-            process = psutil.Popen([*command, *options], stderr=log, env=environment)
+            process = psutil.Popen(
+                [*command, *options], stdout=sys.stderr, stderr=log, env=environment
+            )
         try:
             while '"ready"' not in (text := path.read_text()):
                 if process.poll() is not None:

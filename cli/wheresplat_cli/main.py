@@ -1,5 +1,7 @@
 """The entry point, and the list of commands."""
 
+import atexit
+import gc
 import sys
 import warnings
 from importlib import import_module
@@ -57,6 +59,7 @@ def _options(
 
 def main(arguments: list[str] | None = None) -> None:
     """Always ends in SystemExit. Typer itself keeps Ctrl-C and a closed pipe quiet."""
+    atexit.register(gc.freeze)  # or Python spends most of a second collecting torch's modules
     with warnings.catch_warnings():
         warnings.showwarning = lambda message, *_: note(f"Warning: {message}")
         try:

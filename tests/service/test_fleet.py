@@ -1,5 +1,6 @@
 """`wheresplat serve --ray local`: one real cluster on loopback, which the tests share."""
 
+import asyncio
 import ipaddress
 import json
 import os
@@ -11,6 +12,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from http.client import HTTPConnection
+from types import SimpleNamespace
 
 import httpx
 import psutil
@@ -19,6 +21,9 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from wheresplat import InputError, Map
 from wheresplat_service import fleet as fleet_package
+from wheresplat_service.fleet.front import FleetWorker
+from wheresplat_service.fleet.replica import Outcome
+from wheresplat_service.metrics import Metrics
 from wheresplat_service.server import run
 from wheresplat_service.settings import MAX_BODY_BYTES, Fleet, Settings
 
@@ -241,6 +246,23 @@ def test_sigterm_leaves_no_process_and_a_log_of_json(cluster, until):
     assert "stopped" in [json.loads(line)["event"] for line in log.splitlines()]
     assert "secret" not in log
     assert not (cluster.home / "outbound").exists()
+
+
+def test_jobs_wait_their_turn_at_the_front_and_not_in_rays_router():
+    sent, busy, most = [], set(), []
+
+    async def call(_, job, name):
+        sent.append(job), busy.add(job), most.append(len(busy))
+        await asyncio.sleep(0.001 * (job % 3))
+        busy.remove(job)
+        return Outcome(job)
+
+    async def submit_all():
+        worker = FleetWorker(None, Metrics(), 32, SimpleNamespace(call=call, slots=2, running=2))
+        return await asyncio.gather(*map(asyncio.wrap_future, map(worker.submit, range(20))))
+
+    assert asyncio.run(submit_all()) == sent == list(range(20))
+    assert max(most) == 4
 
 
 def test_without_ray_the_message_names_the_extra(map_path, monkeypatch):

@@ -33,6 +33,6 @@ def fleet_service(settings: Settings, fleet: Fleet) -> Iterator[Service]:
     # A replica has another working directory.
     settings = replace(settings, maps=tuple(path.absolute() for path in settings.maps))
     service = FleetService(settings)  # a mistake in the maps is told before Ray starts
-    with connected(fleet.address), deployed(settings, fleet) as handle:
-        service.replicas.handle = handle
+    with connected(fleet.address), deployed(settings, fleet) as (handle, slots):
+        service.replicas.handle, service.replicas.slots = handle, slots
         yield service

@@ -8,6 +8,7 @@ a name goes, the start fails rather than going on without the remedy.
 import logging
 import os
 import secrets
+import socket
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from tempfile import TemporaryDirectory
@@ -19,6 +20,8 @@ from wheresplat.network import is_loopback
 from wheresplat_service.logs import log
 from wheresplat_service.settings import LOCAL
 
+CONNECT_S = 10
+
 
 def isolate(address: str) -> None:
     """Ray reads these as it is imported, and the processes that it starts inherit them."""
@@ -26,6 +29,8 @@ def isolate(address: str) -> None:
     # On any system: be 127.0.0.1, rather than find an address by the route to a public DNS server.
     # A process that joins a cluster takes its node's address instead.
     os.environ["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"] = "0"
+    # How long a job waits for the full replicas that hold its map, before any other will do.
+    os.environ.setdefault("RAY_SERVE_MULTIPLEXED_MODEL_ID_MATCHING_TIMEOUT_S", "0.2")
     if address == LOCAL:  # other users of this machine can reach loopback too
         os.environ["RAY_AUTH_MODE"] = "token"
         os.environ.setdefault("RAY_AUTH_TOKEN", secrets.token_hex(32))
@@ -47,9 +52,12 @@ def connected(address: str) -> Iterator[None]:
         options = _local_options(stack) if address == LOCAL else {}
         stack.callback(ray.shutdown)
         try:
+            host, _, port = address.rpartition(":")
+            if host:  # Ray would keep trying for many minutes
+                socket.create_connection((host.strip("[]"), int(port)), CONNECT_S).close()
             ray.init(address, configure_logging=False, log_to_driver=False, **options)
-        except ConnectionError as error:
-            raise InputError(f"cannot join the Ray cluster at {address}: {error}") from None
+        except (OSError, OverflowError) as error:
+            raise InputError(f"cannot use the Ray cluster {address!r}: {error}") from None
         # A thread of Ray's that finds no cluster, as at the end, starts one with Ray's defaults.
         patch.object(ray, "init", side_effect=ConnectionError("the cluster has ended")).start()
         log("cluster", address=ray.get_runtime_context().gcs_address)

@@ -23,8 +23,8 @@ THREAD_VARIABLES = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "OPENCV_FOR_THREA
 
 
 @contextmanager
-def deployed(settings: Settings, fleet: Fleet) -> Iterator[Any]:
-    """A handle to the replicas, once the least number of them are warm."""
+def deployed(settings: Settings, fleet: Fleet) -> Iterator[tuple[Any, int]]:
+    """Once the least number of replicas are warm: their handle, and the jobs that each takes."""
     available = ray.cluster_resources()
     on_gpu = settings.device == "cuda" or (settings.device == "auto" and "GPU" in available)
     needs = {"CPU": fleet.cpus, "GPU": fleet.gpus} if on_gpu else {"CPU": fleet.cpus}
@@ -35,7 +35,8 @@ def deployed(settings: Settings, fleet: Fleet) -> Iterator[Any]:
             f"this machine has room for {room} replicas of {each}, not {fleet.min_replicas}"
         )
     most = fleet.max_replicas or max(room, fleet.min_replicas)
-    deployment = serve.deployment(Replica, **_options(fleet, most, on_gpu))
+    options = _options(fleet, most, on_gpu)
+    deployment = serve.deployment(Replica, **options)
     # A replica needs no key.
     own = Settings(
         settings.maps, device=settings.device if on_gpu else "cpu", memory_mb=settings.memory_mb
@@ -50,7 +51,7 @@ def deployed(settings: Settings, fleet: Fleet) -> Iterator[Any]:
         except RuntimeError as error:  # it ends with the replica's traceback
             cause = str(error).strip().splitlines()[-1]
             raise InputError(f"the replicas did not start: {cause}") from None
-        yield handle
+        yield handle, options["max_ongoing_requests"]
         handle.shutdown()
     finally:
         if fleet.address != LOCAL:  # which is about to end altogether
@@ -70,6 +71,7 @@ def _options(fleet: Fleet, most: int, on_gpu: bool) -> dict[str, Any]:
             "min_replicas": fleet.min_replicas,
             "max_replicas": most,
             "target_ongoing_requests": TARGET_JOBS * threads,
+            "upscaling_factor": TARGET_JOBS / (MOST_JOBS - TARGET_JOBS),  # a full fleet doubles
             "metrics_interval_s": 1,
             "look_back_period_s": LOOK_BACK_S,
             "upscale_delay_s": GROW_AFTER_S,

@@ -39,6 +39,7 @@ class Replicas:
     def __init__(self, metrics: Metrics) -> None:
         self.handle: Any = None
         self.running = 0
+        self.slots = 1  # the jobs that each takes at once
         self.reports: list[Report] = []
         self._metrics = metrics
         self._loads: dict[str, float] = {}  # already counted, by replica
@@ -47,16 +48,15 @@ class Replicas:
         metrics.gauge("replicas", "Replicas running").set_function(lambda: self.running)
         metrics.loaded_bytes.set_function(lambda: sum(r.loaded_bytes for r in self.reports))
 
-    async def call(self, registry: Registry, job: Job[T], name: str | None) -> T:
+    async def call(self, registry: Registry, job: Job[Any], name: str | None) -> Outcome:
         """Jobs change nothing, so one whose replica is lost is sent again."""
         handle = self.handle.options(multiplexed_model_id=name) if name else self.handle
-        # Ray's own serializer would make the job's arrays read-only.
-        start, pickled = time.perf_counter(), cloudpickle.dumps(job)
+        pickled = cloudpickle.dumps(job)  # Ray's own serializer would make its arrays read-only
         for _ in range(ATTEMPTS):
             response = handle.work.remote(self._catalogue(registry), pickled)
             try:
                 async with asyncio.timeout(REPLY_S):
-                    outcome: Outcome = await response
+                    return cast(Outcome, await response)
             except asyncio.CancelledError:
                 response.cancel()
                 raise
@@ -66,11 +66,6 @@ class Replicas:
             except LOST as error:
                 log("replica lost", logging.WARNING, cause=type(error).__name__)
                 self._retries.inc()
-                continue
-            self._metrics.queue_seconds.observe(time.perf_counter() - start - outcome.seconds)
-            if outcome.error:
-                raise outcome.error
-            return cast(T, outcome.value)
         raise unavailable("no replica answered; try again")
 
     async def poll(self, registry: Registry) -> None:
@@ -120,7 +115,7 @@ class FleetRegistry(Registry):
         self._on_replica(prove, name)
 
     def _on_replica(self, job: Job[None], name: str) -> None:
-        asyncio.run(self._replicas.call(self, job, name))
+        asyncio.run(self._replicas.call(self, job, name)).result()
         self.warm = True
 
 
@@ -131,7 +126,8 @@ class FleetWorker(Worker):
         self, registry: Registry, metrics: Metrics, queue_size: int, replicas: Replicas
     ) -> None:
         super().__init__(registry, metrics, queue_size, threads=1)
-        self._replicas = replicas
+        self._replicas, self._sent = replicas, 0
+        self._line, self._returned = asyncio.Lock(), asyncio.Event()
 
     @property
     def capacity(self) -> int:
@@ -140,8 +136,24 @@ class FleetWorker(Worker):
     def submit(self, job: Job[T], name: str | None = None) -> Future[T]:
         if name is not None:
             self._registry.entry(name)  # no replica is to claim a map that does not exist
-        call = self._replicas.call(self._registry, job, name)
+        call = self._call_in_turn(job, name)
         return asyncio.run_coroutine_threadsafe(call, asyncio.get_running_loop())
+
+    async def _call_in_turn(self, job: Job[T], name: str | None) -> T:
+        """The queue is here: when Ray's router holds many jobs for one map, it starves some."""
+        replicas, start = self._replicas, time.perf_counter()
+        async with self._line:
+            while self._sent >= replicas.slots * max(1, replicas.running):
+                self._returned.clear()
+                await self._returned.wait()
+            self._sent += 1
+        try:
+            outcome = await replicas.call(self._registry, job, name)
+        finally:
+            self._sent -= 1
+            self._returned.set()
+        self._metrics.queue_seconds.observe(time.perf_counter() - start - outcome.seconds)
+        return cast(T, outcome.result())
 
 
 class FleetService(Service):

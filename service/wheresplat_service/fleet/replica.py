@@ -42,6 +42,11 @@ class Outcome:
     error: HTTPException | InputError | None = None  # raised, Ray would log and wrap it
     seconds: float = 0.0  # of work, without the wait
 
+    def result(self) -> Any:
+        if self.error:
+            raise self.error
+        return self.value
+
 
 @dataclass(frozen=True)
 class Report:
