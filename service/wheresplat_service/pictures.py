@@ -10,6 +10,7 @@ from wheresplat.arrays import Pixels
 from wheresplat.photos import decode_photo
 
 QUALITY = 90
+WEBP_EFFORT = 0  # the default takes over three times as long, while queries wait, to save a fifth
 PREVIEW_SIDE = 1280  # pixels
 
 
@@ -32,5 +33,5 @@ def preview(data: bytes) -> dict[str, Any]:
 
 def _encode(image: Image.Image, kind: str) -> bytes:
     file = io.BytesIO()
-    image.save(file, kind, quality=QUALITY)
+    image.save(file, kind, quality=QUALITY, method=WEBP_EFFORT)
     return file.getvalue()
