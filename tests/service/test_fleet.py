@@ -21,8 +21,6 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from wheresplat import InputError, Map
 from wheresplat_service import fleet as fleet_package
-from wheresplat_service.fleet.front import FleetWorker
-from wheresplat_service.fleet.replica import Outcome
 from wheresplat_service.metrics import Metrics
 from wheresplat_service.server import run
 from wheresplat_service.settings import MAX_BODY_BYTES, Fleet, Settings
@@ -248,7 +246,11 @@ def test_sigterm_leaves_no_process_and_a_log_of_json(cluster, until):
     assert not (cluster.home / "outbound").exists()
 
 
+@pytest.mark.filterwarnings("ignore::DeprecationWarning")  # Ray's own, as it is imported
 def test_jobs_wait_their_turn_at_the_front_and_not_in_rays_router():
+    from wheresplat_service.fleet.front import FleetWorker
+    from wheresplat_service.fleet.replica import Outcome
+
     sent, busy, most = [], set(), []
 
     async def call(_, job, name):
