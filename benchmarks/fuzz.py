@@ -126,8 +126,9 @@ def damage(path, rng):
     data = path.read_bytes()
     if path.suffix == ".wsmap" and rng.random() < 0.95:
         header, arrays = vars(read_container(path)[0]).values()
-        name = rng.choice(sorted(arrays))
-        if rng.random() < 0.5:
+        section = rng.choice(sorted({name.split(".")[0] for name in arrays}))
+        name = rng.choice(sorted(name for name in arrays if name.startswith(section)))
+        if rng.random() < 0.3:
             header = damage_value(header, rng)
         elif rng.random() < 0.1:
             del arrays[name]
@@ -247,7 +248,10 @@ def samples(map_path):
         "vertex": table("packed_position packed_rotation packed_scale packed_color", "u4"),
         "sh": table(" ".join(f"f_rest_{k}" for k in range(9)), "u1"),
     }
-    keyframe = Map.load(map_path).keyframes[1]
+    site = Map.load(map_path)
+    with tempfile.TemporaryDirectory() as folder:  # in today's format too
+        site.save(saved := Path(folder, "a.wsmap"))
+        maps = {"a.wsmap": map_path.read_bytes(), "b.wsmap": saved.read_bytes()}
     return {
         "camera": (lambda p: use_camera(read_camera(str(p))), {"a.txt": camera}, {}),
         "camera string": (
@@ -342,7 +346,7 @@ def samples(map_path):
             {"a.ply": ply(binary, vertex=gaussians).replace(b"wheresplat", b"other")},
         ),
         "compressed splat": (use_splat, {"a.ply": ply(binary, **compressed)}, {}),
-        "map": (lambda p: use_map(p, keyframe), {"a.wsmap": map_path.read_bytes()}, {}),
+        "map": (lambda p: use_map(p, site.keyframes[1]), maps, {}),
     }
 
 

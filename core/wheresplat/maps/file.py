@@ -1,5 +1,6 @@
 """The .wsmap file. docs/map-format.md describes it."""
 
+import json
 from collections.abc import Mapping
 from dataclasses import asdict
 from pathlib import Path
@@ -12,6 +13,7 @@ from wheresplat.errors import InputError
 from wheresplat.geometry import Camera, Pose, Similarity
 from wheresplat.geometry.earth import Georeference
 from wheresplat.maps.container import FORMAT, Arrays, Container, flatten, read_versioned
+from wheresplat.maps.header import check_header
 from wheresplat.maps.layout import FROM_UPPER, LAYOUT, check_layout, place_steps, tightened
 from wheresplat.maps.map import Keyframe, Landmarks, Map, Observations
 from wheresplat.splats import Gaussians
@@ -54,7 +56,9 @@ def write_map(site: Map, path: Path) -> None:
     arrays = tightened(Container(header, arrays)).arrays
     arrays = {name: array.astype(LAYOUT[name][0]) for name, array in arrays.items()}
     arrays |= flatten(extractor=_arrays(site.weights), decoder=_arrays(site.decoder or {}))
-    check_layout(Container(header, arrays))  # never replace a good map with one that would not open
+    # Never replace a good map with one that would not open.
+    check_header(json.loads(json.dumps(header)))
+    check_layout(Container(header, arrays))
     Container(header, arrays).write(path)
 
 

@@ -4,7 +4,6 @@ import numpy as np
 
 from wheresplat.arrays import Floats, Ints
 from wheresplat.features.base import DESCRIPTOR_SIZES
-from wheresplat.geometry import Similarity
 from wheresplat.maps.container import Container
 
 # Each array's stored type and shape. A letter is a size that arrays must agree on.
@@ -35,6 +34,7 @@ OPTIONAL = {"gaussians.lights", "background.harmonics", "field.codes"}
 REFERENCES = {"landmarks.gaussians": "N", "landmarks.owners": "L", "observations.keyframes": "K"}
 MAX_KEYFRAMES = 2**16 - 1
 MAX_LIGHTS = 64
+MAX_VALUE = 1e18  # its square still fits float32
 UPPER = [0, 1, 2, 4, 5, 8]  # of a flattened symmetric 3x3 matrix
 FROM_UPPER = [[0, 1, 2], [1, 3, 4], [2, 4, 5]]
 
@@ -53,8 +53,8 @@ def check_layout(container: Container) -> None:
         )
         if array.dtype != dtype or array.shape != expected or array.size == 0:
             raise ValueError(f"{name} has the wrong type or shape")
-        if not np.isfinite(array).all():
-            raise ValueError(f"{name} has a value that is not finite")
+        if not max(float(array.max()), -float(array.min())) < MAX_VALUE:
+            raise ValueError(f"{name} has a value that is not finite, or nearly so")
     for name, size in REFERENCES.items():
         if arrays[name].min() < 0 or arrays[name].max() >= sizes[size]:
             raise ValueError(f"{name} refers to a row that does not exist")
@@ -63,11 +63,6 @@ def check_layout(container: Container) -> None:
         raise ValueError("its sections disagree")
     if sizes["K"] > MAX_KEYFRAMES or sizes.get("A", 0) > MAX_LIGHTS:
         raise ValueError(f"it has over {MAX_KEYFRAMES:,} keyframes or {MAX_LIGHTS} lights")
-    if header["units"] not in ("metres", "arbitrary"):
-        raise ValueError("its units are neither metres nor arbitrary")
-    frame = Similarity.from_dict(header["world_from_map"])
-    if not (0 < frame.scale < np.inf and np.isfinite(frame.rigid.matrix).all()):
-        raise ValueError("its frame is not a similarity")
 
 
 def place_steps(container: Container, keyframes: Ints) -> Floats:
