@@ -1,6 +1,8 @@
 """Keypoints of the query, each with the landmarks that it looks like."""
 
-from dataclasses import dataclass
+import math
+from dataclasses import dataclass, replace
+from typing import Literal
 
 import numpy as np
 from scipy.sparse import csr_array, eye_array, hstack
@@ -12,13 +14,16 @@ from wheresplat.features.turning import extract_turned
 from wheresplat.localize.sightings import SightingFinder
 from wheresplat.maps import Map
 from wheresplat.maps.landmark_index import LandmarkIndex
-from wheresplat.picture import Picture, lookup
+from wheresplat.picture import Picture, lookup, resize
 
 PIXELS_PER_KEYPOINT = 300
 MIN_KEYPOINTS = 700
 DENSE_RATIO = 4
+GLANCE_AREA = 400_000  # px^2, for the turns that are tried in vain on most refused photos
 NEIGHBOURS = 3  # beyond the first, they reveal a second place that looks the same
 MIN_ASSIGNED = 0.4  # cosine
+
+Effort = Literal["glance", "usual", "dense"]
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,12 +37,15 @@ class Matches:
 
 
 def detect(
-    picture: Picture, extractor: Extractor, degrees: float, *, dense: bool = False
+    picture: Picture, extractor: Extractor, degrees: float, effort: Effort = "usual"
 ) -> Features:
-    count = max(MIN_KEYPOINTS, picture.pixels.size // PIXELS_PER_KEYPOINT)
-    return extract_turned(
-        extractor, picture.pixels, DENSE_RATIO * count if dense else count, degrees
-    )
+    grey, size = picture.pixels, np.array(picture.pixels.shape[::-1])
+    if effort == "glance" and grey.size > GLANCE_AREA:
+        grey = resize(grey, tuple((size * math.sqrt(GLANCE_AREA / grey.size)).astype(int)))
+    count = max(MIN_KEYPOINTS, grey.size // PIXELS_PER_KEYPOINT)
+    count *= DENSE_RATIO if effort == "dense" else 1
+    found = extract_turned(extractor, grey, count, degrees)
+    return replace(found, pixels=found.pixels * size / grey.shape[::-1])
 
 
 def match(

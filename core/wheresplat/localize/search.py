@@ -1,7 +1,7 @@
 """Finding every pose that a photo bears out. An easy photo takes one attempt, a hard one more."""
 
 import copy
-from collections.abc import Iterable
+from collections.abc import Collection
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -11,7 +11,7 @@ from wheresplat.features import Features, make_extractor
 from wheresplat.features.dense import DenseMap
 from wheresplat.localize.field import examine_on_field
 from wheresplat.localize.fit import Estimate
-from wheresplat.localize.match import Matches, detect, match
+from wheresplat.localize.match import Effort, Matches, detect, match
 from wheresplat.localize.quality import is_blank
 from wheresplat.localize.query import Query, Request, Scale, make_query
 from wheresplat.localize.refine import Refiner
@@ -86,7 +86,7 @@ class Searcher:
         findings = self._search(Findings(query), TURNS, watch)
         if not findings.candidates:
             # A photo may overlap the map only where its keypoints are weakest.
-            features = detect(query.picture, self.extractor, query.upright_degrees, dense=True)
+            features = detect(query.picture, self.extractor, query.upright_degrees, "dense")
             watch.lap("features")
             self.attempt(findings, features, 0, watch)
         return self.challenge(request, findings, watch)
@@ -167,11 +167,14 @@ class Searcher:
         return verify(hypothesis, refinement, matches, noise_px) if refinement else None
 
     def _search(
-        self, findings: Findings, turns: Iterable[float], watch: Stopwatch, floor: float = 0
+        self, findings: Findings, turns: Collection[float], watch: Stopwatch, floor: float = 0
     ) -> Findings:
         query = findings.query
         for turn in turns:
-            features = detect(query.picture, self.extractor, (query.upright_degrees + turn) % 360)
+            effort: Effort = "glance" if turn and len(turns) == len(TURNS) else "usual"
+            features = detect(
+                query.picture, self.extractor, (query.upright_degrees + turn) % 360, effort
+            )
             watch.lap("features")
             self.attempt(findings, features, turn, watch, floor)
             if findings.good or self.extractor.rotation_invariant:
