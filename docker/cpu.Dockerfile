@@ -16,8 +16,10 @@ ARG TORCH_SOURCE="--index-url https://download.pytorch.org/whl/cpu"
 RUN pip install --no-cache-dir $TORCH_SOURCE torch==2.13.0
 
 COPY . /src
+# "[ray]" adds Ray Serve.
+ARG EXTRAS=""
 # hadolint ignore=DL3013
-RUN pip install --no-cache-dir /src
+RUN pip install --no-cache-dir "/src$EXTRAS"
 
 # Numba compiles for the host's processor, so it does so on the first start, into /cache.
 ENV HOME=/cache NUMBA_CACHE_DIR=/cache/numba WHERESPLAT_HOST=0.0.0.0

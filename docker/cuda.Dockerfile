@@ -21,8 +21,10 @@ RUN TORCH_EXTENSIONS_DIR=/tmp/kernels python -c "import gsplat.cuda._backend" \
 
 # The two FAISS packages own the same files, so one must go before the other comes.
 COPY . /src
+# "[ray]" adds Ray Serve.
+ARG EXTRAS=""
 # hadolint ignore=DL3013
-RUN pip install --no-cache-dir /src \
+RUN pip install --no-cache-dir "/src$EXTRAS" \
     && pip uninstall -y faiss-cpu \
     && pip install --no-cache-dir faiss-gpu==1.15.1
 

@@ -23,6 +23,7 @@ CELL = 4  # px, within which visibility is taken to be the same
 HIDDEN_RATIO = 1.1  # a point this far behind a keyframe's surface is hidden from it
 FAR = 1e4  # map units: the depth of what has no surface
 NEAREST_KEYFRAMES = 150
+MIN_CONTRAST = 0.01  # of the full range: fitting exposure would match a blank photo perfectly
 
 
 @dataclass(frozen=True)
@@ -33,7 +34,7 @@ class Fidelity:
 
 
 def mean_fidelity(views: list[Fidelity | None]) -> dict[str, float | None]:
-    """A view of nothing mapped lowers the share, and has no PSNR or SSIM."""
+    """A blank view, or one of nothing mapped, lowers the share, and has no PSNR or SSIM."""
     seen = [view for view in views if view]
     return {
         "psnr_db": fmean(view.psnr_db for view in seen) if seen else None,
@@ -54,7 +55,7 @@ class Judge:
     def compare(
         self, path: Path, camera: Camera, cam_from_world: Pose, *, split: bool = False
     ) -> Fidelity | None:
-        """After fitting exposure, and light if the map has any; None if nothing in view was mapped.
+        """After fitting exposure, and light if the map has any; None if nothing can be scored.
 
         The photo is undistorted, and no larger than a keyframe. With `split`, the fit uses all of
         its left half and the score all of its right, so that two maps are scored on the same pixels.
@@ -68,9 +69,9 @@ class Judge:
         seen = picture.valid & (split or self._seen(drawn, picture.camera, pose))
         left = np.arange(picture.camera.width) < picture.camera.width / 2
         fitted, scored = (seen & left, seen & ~left) if split else (seen, seen)
-        if not scored.any():
-            return None
         truth = picture.pixels.astype(np.float32) / 255
+        if not scored.any() or truth[scored].std(0).max() < MIN_CONTRAST:
+            return None
         goal, weights = (drawn.alpha.new_tensor(a) for a in (truth.transpose(2, 0, 1), fitted))
         colour = over_background(drawn, self._map.background, picture.camera, pose)
         colour = fit_appearance(colour, drawn.alpha, drawn.extra, goal, weights)

@@ -11,6 +11,7 @@ from wheresplat.arrays import Floats, Pixels
 from wheresplat.devices import choose_device
 from wheresplat.errors import InputError
 from wheresplat.geometry import Camera, Pose
+from wheresplat.localize.query import as_camera
 from wheresplat.maps import Map
 from wheresplat.splats import render, render_surface
 from wheresplat.splats.lighting import over_background
@@ -37,17 +38,20 @@ class Renderer:
         self.map, self._gaussians = site, site.gaussians.to(choose_device(device))
 
     @torch.inference_mode()
-    def colour(self, camera: Camera, cam_from_world: Pose) -> Pixels:
+    def colour(self, camera: Camera | str, cam_from_world: Pose) -> Pixels:
         """(H, W, 3) RGB."""
-        canvas = _canvas(camera)
+        canvas = _canvas(as_camera(camera))
         pose = self._in_map(cam_from_world)
         drawn = render(self._gaussians, canvas.pinhole, pose)
         colour = over_background(drawn, self.map.background, canvas.pinhole, pose)
         return eight_bit(canvas.picture(colour, "bilinear"))
 
     @torch.inference_mode()
-    def surface(self, camera: Camera, cam_from_world: Pose) -> Surface:
-        canvas, markers = _canvas(camera), self._gaussians.marker_logits.sigmoid()[:, None]
+    def surface(self, camera: Camera | str, cam_from_world: Pose) -> Surface:
+        canvas, markers = (
+            _canvas(as_camera(camera)),
+            self._gaussians.marker_logits.sigmoid()[:, None],
+        )
         pose = self._in_map(cam_from_world)
         drawn = render_surface(self._gaussians, canvas.pinhole, pose, markers)
         depth = drawn.depth[None] * self.map.world_from_map.scale
@@ -92,9 +96,9 @@ class _Canvas:
 
 @lru_cache(maxsize=2)
 def _canvas(camera: Camera) -> _Canvas:
-    check_size(camera)
     if not camera.distorted:
         return _Canvas(camera.without_distortion())
+    check_size(camera)
     pixels = np.stack(np.meshgrid(np.arange(camera.width), np.arange(camera.height)), -1) + 0.5
     rays = camera.unproject(pixels)[..., :2]
     drawn = np.abs(rays).max(-1, keepdims=True) < MAX_SLOPE

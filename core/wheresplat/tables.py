@@ -15,6 +15,13 @@ from wheresplat.files import write_atomically
 
 Row = dict[str, Any]
 
+_PLACE = "latitude longitude height datum georeference_error_m"
+POINT_COLUMNS = f"point status x y z units {_PLACE}".split()
+POSE_COLUMNS = (
+    "image status x y z std_x std_y std_z units qx qy qz qw convention inliers "
+    f"{_PLACE} heading reason message"
+).split()
+
 # Where a spreadsheet would start a formula: in a cell, or in what it splits one into when its
 # separator is a semicolon or a tab.
 _FORMULA = re.compile(r"""(?:^|(?<=[;\t\r\n]))(?=[\s"]*[-+=@\uff0d\uff0b\uff1d\uff20])""")
@@ -55,7 +62,9 @@ def write_table(path: str | PathLike[str], rows: Sequence[Row]) -> None:
 
 
 def _csv(rows: Sequence[Row]) -> bytes:
-    columns = dict.fromkeys(key for row in sorted(rows, key=len, reverse=True) for key in row)
+    # The same columns whatever was found, so that a script can count on them.
+    usual = POINT_COLUMNS if any("point" in row for row in rows) else POSE_COLUMNS
+    columns = dict.fromkeys([*usual, *(key for row in rows for key in row)])
     text = io.StringIO()
     writer = csv.DictWriter(text, columns, quoting=csv.QUOTE_NONNUMERIC)
     writer.writeheader()

@@ -71,6 +71,8 @@ def locate(
     site, inputs = Map.load(map_path), [map_path, intrinsics, mask, camera]
     client.check_units(site.name, site.units)
     check_tables(tables or (), site, inputs)
+    if poses and poses.resolve() in [table.resolve() for table in tables or ()]:
+        raise InputError(f"--poses and --output both name {poses}")
     if poses:
         check_pose_file(poses, photos, inputs)
     localizer = Localizer(site, device=device)

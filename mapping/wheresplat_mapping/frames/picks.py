@@ -1,6 +1,5 @@
 """Finding in a map the points that the user picked in its photos, or in later ones."""
 
-import math
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -16,13 +15,15 @@ from wheresplat.errors import InputError
 from wheresplat.geometry.viewpoints import unit
 from wheresplat.localize.result import vector
 from wheresplat.maps import Keyframe
-from wheresplat.photos import photo_size
+from wheresplat.photos import decode_photo, read_photo
+from wheresplat.picture import prepare, resize
 from wheresplat.tables import Row
 from wheresplat_mapping.frames.survey import Pick
 
 MAX_MISS = 0.006  # radians: how far a pick may be from its point, about 0.5% of a photo's width
 MIN_RAY_DEGREES = 2.0  # between a point's rays; with less, the map's surface gives its depth
-
+# Two pictures are the same if this share of their thumbnails is within so many grey levels.
+THUMBNAIL, SAME_SHARE, SAME_GREY = 96, 0.7, 2
 
 Note = Callable[[str], None]
 
@@ -58,6 +59,10 @@ def measure_picks(
 ) -> list[Row]:
     """A row for each point. `camera` is that of the photos that are not the map's own."""
     points, rows = locate_picks(site, picks, note, camera), []
+    find = keyframe_finder(site)
+    absent = (p.photo for p in picks if not (p.folder and (p.folder / p.photo).is_file()))
+    if assumed := [name for name in dict.fromkeys(absent) if find(name)]:
+        note(f"Not beside the picks, so taken to be the map's own: {', '.join(assumed)}")
     for name in dict.fromkeys(pick.point for pick in picks):
         row: Row = {"point": name, "status": "not_found"}
         if point := points.get(name):
@@ -82,6 +87,8 @@ def locate_picks(
             note(f"Left out the pick of {pick.point} in {pick.photo}: {view}")
         else:
             seen[pick.point][view] = _checked_pixel(pick, view.camera)
+    if views.localized:
+        note(f"Localized, as they are not the map's own: {', '.join(views.localized)}")
     for name, pixels in seen.items():
         if _has_parallax(pixels):
             point, agreeing = _triangulate(pixels)
@@ -111,6 +118,7 @@ class _Views:
     def __init__(self, site: Map, camera: Camera | None) -> None:
         self._site, self._camera, self._find = site, camera, keyframe_finder(site)
         self._known: dict[tuple[str, Path | None], _View | str] = {}
+        self.localized: list[str] = []  # the photos that are not the map's own
 
     @cached_property
     def localizer(self) -> Localizer:
@@ -129,23 +137,28 @@ class _Views:
             return mapped or "no such photo is in the map, or beside the picks"
         try:
             # Cameras reuse file names, so a later photo may have that of one of the map's.
-            if mapped and self._shows(folder / name, mapped):
+            if own and mapped and _same_picture(folder / name, own):
                 return mapped
             result = self.localizer.localize(folder / name, self._camera)
         except InputError as error:
             return str(error)
         if not isinstance(result, Localized):
             return result.message
+        self.localized.append(name)
         return _View(name, result.camera, result.cam_from_world)
 
-    def _shows(self, path: Path, view: _View) -> bool:
-        if photo_size(path) != (view.camera.width, view.camera.height):
-            return False
-        near = [*view.cam_from_world.centre, MAX_MISS * self._site.world_from_map.scale]
-        result = self.localizer.localize(path, view.camera, prior=near)
-        return isinstance(result, Localized) and (
-            result.cam_from_world.degrees_to(view.cam_from_world) < math.degrees(MAX_MISS)
-        )
+
+def _same_picture(path: Path, keyframe: Keyframe) -> bool:
+    """At any size. Not all of it need agree: a keyframe is painted over where it was masked."""
+    photo, size = read_photo(path, colour=False), (THUMBNAIL, THUMBNAIL)
+    try:
+        camera = photo.pixel_camera(keyframe.source.fitted_to(photo.width, photo.height))
+    except InputError:
+        return False
+    ours = prepare(photo.pixels, camera, min(1, keyframe.camera.width / camera.width)).pixels
+    theirs = decode_photo(keyframe.jpeg, colour=False).pixels
+    difference = resize(ours, size).astype(int) - resize(theirs, size)
+    return bool(np.quantile(np.abs(difference), SAME_SHARE) <= SAME_GREY)
 
 
 def _checked_pixel(pick: Pick, camera: Camera) -> Floats:

@@ -9,6 +9,7 @@ import math
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from os import PathLike
 from pathlib import Path
 
 import numpy as np
@@ -18,8 +19,8 @@ from wheresplat.errors import InputError
 from wheresplat.lists import FIELD, checked_pose, numbered_lines, photo_name, read_list, unexpected
 
 # What a heading may call each column, in the order in which values are used.
-_ABOVE_SEA = "elev|elevation|msl|orthometric"
-_HEIGHT = f"z|u|up|h|height|alt|altitude|ellipsoidal|{_ABOVE_SEA}"
+_ABOVE_SEA = "msl|orthometric"
+_HEIGHT = f"z|u|up|h|height|alt|altitude|elev|elevation|ellipsoidal|{_ABOVE_SEA}"
 PIXEL_AXES = ("x|u|column", "y|v|row")
 LOCAL_AXES = ("x|e|east|easting", "y|n|north|northing", _HEIGHT)
 GEODETIC_AXES = ("lat|latitude", "lon|long|lng|longitude", _HEIGHT)
@@ -75,7 +76,8 @@ class _Columns:
         return values
 
 
-def read_picks(path: Path) -> list[Pick]:
+def read_picks(path: str | PathLike[str]) -> list[Pick]:
+    path = Path(path)
     columns = _Columns(PIXEL_AXES)
 
     def row(head: str, numbers: list[str]) -> tuple[str, Pick | None]:
@@ -118,7 +120,7 @@ def read_positions(path: Path) -> Positions:
 def _named_columns(path: Path, texts: list[str], axes: int) -> Iterator[tuple[int, str]]:
     """A file's lines. Under a spreadsheet's heading: only its `texts`, quoted, then its axes."""
     names: list[str] = []
-    order, separator = [], ","
+    order, separator, plain = [], ",", False
     for number, line in numbered_lines(path):
         if line.startswith("#") or not FIELD.search(line):
             continue
@@ -134,15 +136,27 @@ def _named_columns(path: Path, texts: list[str], axes: int) -> Iterator[tuple[in
             ]
             if [*map(len, found)] == [1] * len(texts) + [axes]:
                 order = [column for columns in found for column in columns]
+            # Already in the usual order: such rows may also be aligned, or separated in other ways.
+            plain = order == [column for column, name in enumerate(names) if name]
+        if plain and not _fills(cells, order):
+            yield number, line
+            continue
         if order and len(cells) > 1:
             if len(cells) <= max(order) or any(cells[len(names) :]):
                 raise InputError(
                     f"{path}, line {number}: it has {len(cells)} values, and the heading has "
                     f"{len(names)}; decimals take a point, and text with a {separator!r} quotes"
                 )
+            if not all(cells[column].strip() for column in order):
+                raise InputError(f"{path}, line {number}: a value is missing")
             quoted = [f'"{cells[column].strip()}"' for column in order[: len(texts)]]
             line = " ".join([*quoted, *(cells[column] for column in order[len(texts) :])])
         yield number, line
+
+
+def _fills(cells: list[str], order: list[int]) -> bool:
+    """Whether a row has a value in just these columns."""
+    return [column for column, cell in enumerate(cells) if cell.strip()] == order
 
 
 def _bare(heading: str) -> str:
