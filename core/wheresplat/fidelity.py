@@ -57,8 +57,8 @@ class Judge:
     ) -> Fidelity | None:
         """After fitting exposure, and light if the map has any; None if nothing can be scored.
 
-        The photo is undistorted, and no larger than a keyframe. With `split`, the fit uses all of
-        its left half and the score all of its right, so that two maps are scored on the same pixels.
+        The photo is undistorted, and no larger than a keyframe. With `split`, the fit uses all
+        of its left half and the score all of its right, so that any map gets the same pixels.
         """
         photo = read_photo(path, colour=True, min_area=self._area)
         stored = photo.pixel_camera(camera.fitted_to(photo.width, photo.height))

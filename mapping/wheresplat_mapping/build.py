@@ -92,6 +92,10 @@ def map_capture(
 ) -> Map:
     preset, device = choose_preset(options.preset, options.compact), choose_device(options.device)
     photos = Photos(source.frames, preset.max_area)
+    if source.splat and options.compact:
+        raise InputError(
+            f"a compact map trains its own small splat, and cannot use {source.splat.path}"
+        )
     if source.splat:
         check_photos(source.splat, photos)
     work, extractor = Work(folder, source.frames), make_extractor(features, weights, device)

@@ -26,7 +26,7 @@ DECODER_STEPS = 600
 KEYFRAME_QUALITY = 60
 MIN_SIGHTINGS = 2  # in the kept keyframes
 WIDE_VIEW = 0.5  # radians between a landmark's rays, beyond which more adds no saliency
-FIRST_RADIUS, SHRINK = 0.1, 0.7  # map units between landmarks, until too few are that far apart
+FIRST_RADIUS, LAST_RADIUS, SHRINK = 0.1, 1e-5, 0.7  # map units between landmarks, and a factor
 BATCH = 2048
 RATE = 1e-2
 
@@ -110,7 +110,7 @@ def _saliency(site: Map) -> Floats:
 def _spread(points: Floats, count: int) -> Ints:
     """The first points that keep their distance from each other, under a shrinking radius."""
     tree, chosen, radius = KDTree(points), np.zeros(len(points), bool), FIRST_RADIUS
-    while (room := min(count, len(points)) - chosen.sum()) > 0:
+    while radius > LAST_RADIUS and (room := min(count, len(points)) - chosen.sum()) > 0:
         free = ~chosen & (KDTree(points[chosen]).query(points)[0] >= radius)
         for row in np.flatnonzero(free):
             if free[row] and room > 0:
@@ -130,10 +130,9 @@ def _fit_decoder(
         decoder[name] = (deviation * weights).to(points.device).requires_grad_()
     optimizer = torch.optim.Adam(decoder.values(), RATE, eps=1e-15, fused=True)
     schedule = torch.optim.lr_scheduler.CosineAnnealingLR(optimizer, steps)
-    rows, shares = grid_corners(points)
     for _ in reported(range(steps), "Fitting the decoder", progress):
         batch = torch.randint(len(points), (BATCH,), generator=generator).to(points.device)
-        cosines = (run_decoder(decoder, rows[batch], shares[batch]) * goals[batch]).sum(1)
+        cosines = (run_decoder(decoder, *grid_corners(points[batch])) * goals[batch]).sum(1)
         optimizer.zero_grad()
         (1 - cosines).mean().backward()
         optimizer.step()

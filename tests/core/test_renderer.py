@@ -39,6 +39,6 @@ def test_a_fisheye_is_empty_beyond_what_a_pinhole_can_draw(site):
     assert np.isfinite(depth).all() and depth[0, 0] == 0 < depth[48, 48]
 
 
-def test_a_huge_picture_is_refused(site):
+def test_a_huge_distorted_picture_is_refused(site):
     with pytest.raises(InputError, match="25 megapixels"):
-        Renderer(site).colour(CAMERA.resized(8000, 6000), pose_in(site))
+        Renderer(site).colour("SIMPLE_RADIAL 8000 6000 7000 4000 3000 0.1", pose_in(site))

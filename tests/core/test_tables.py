@@ -20,17 +20,19 @@ def test_no_text_becomes_a_formula_whatever_the_separator(tmp_path, name):
     for separator in ",;\t":
         cells = [cell for row in read(tmp_path / "a.csv", delimiter=separator) for cell in row]
         assert not any(cell.lstrip().startswith(tuple("=+-@")) for cell in cells)
-    assert read(tmp_path / "a.csv")[1][1].replace("'", "") == name
+    assert read(tmp_path / "a.csv")[1][0].replace("'", "") == name
 
 
 def test_other_text_and_numbers_are_kept_and_failures_keep_their_rows(tmp_path):
     name = 'Hall "é", 2-1.jpg'
     write_table(tmp_path / "a.CSV", [{"image": "b", "reason": "no"}, {"image": name, **PLACE}])
-    assert read(tmp_path / "a.CSV") == [
-        ["image", "x", "latitude", "longitude", "height", "reason"],
-        ["b", "", "", "", "", "no"],
-        [name, "-1.5", "-33.9", "151.2", "4.0", ""],
+    heading, *rows = read(tmp_path / "a.CSV")
+    assert [{k: v for k, v in zip(heading, row, strict=True) if v} for row in rows] == [
+        {"image": "b", "reason": "no"},
+        {"image": name, "x": "-1.5", "latitude": "-33.9", "longitude": "151.2", "height": "4.0"},
     ]
+    write_table(tmp_path / "b.csv", [{"image": "b", "reason": "no"}])
+    assert read(tmp_path / "b.csv")[0] == heading
 
 
 def test_geojson_has_longitude_first_and_no_place_for_a_failure(tmp_path):

@@ -34,3 +34,7 @@ def test_no_two_keypoints_are_assigned_one_landmark():
     similarities, landmarks = one_to_one(similarities, landmarks)
     assert landmarks[:, 0].tolist() == [8, 7, 7, 9]
     assert similarities[:, 0].tolist() == [0.85, 0.8, 0, 0]
+
+
+def test_landmarks_in_one_spot_are_taken_once():
+    assert compact._spread(np.eye(3)[[0, 1, 1, 2]], 10).tolist() == [0, 1, 3]

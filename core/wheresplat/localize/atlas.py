@@ -88,6 +88,11 @@ def localize_among(
     searcher = open(best).searcher
     findings = searcher.challenge(request, found.get(best, Findings(query)), watch)
     result = decide(searcher.map, findings)
+    if findings.on_field:  # no map has had that chance yet, and another may look the same
+        least = RUNNER_UP_SHARE * found[best].most_inliers
+        for name in [n for n in found if n != best and found[n].most_inliers > least]:
+            found[name] = open(name).searcher.challenge(request, found[name], watch)
+        found[best] = findings
     close = [name for name in found if merit(name)[0] > AMBIGUOUS_RATIO * merit(best)[0]]
     if len(close) > 1 and not findings.mirrored:
         message = f"The photo fits several maps: {', '.join(sorted(close))}. Name one."

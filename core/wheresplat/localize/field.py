@@ -46,7 +46,8 @@ def examine_on_field(
 ) -> Candidate | None:
     """None if the photo does not look like the map from there."""
     assert refiner.field is not None
-    first, seen = hypothesis.estimate, site.points[hypothesis.landmarks]
+    first = hypothesis.estimate
+    seen = site.points[refiner.finder.expected(first, query.picture.valid)]
     rows = refiner.culler.rows(first.camera, first.cam_from_map, seen)
     refinement = _refine(refiner.gaussians[rows], refiner.field[rows], query, dense, first, matches)
     noise_px = math.hypot(NOISE_PX, refiner.finder.noise_px)

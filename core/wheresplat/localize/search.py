@@ -154,6 +154,8 @@ class Searcher:
             return refound
         if findings.candidates and not findings.candidates[0].focal_fits:
             findings.miscalibrated = not refound.candidates
+        # The field is too coarse to notice a focal length that is a tenth off.
+        if findings.candidates and (findings.on_field or not findings.candidates[0].focal_fits):
             findings.recalibrated = next((c.estimate for c in refound.candidates), None)
         return findings
 
@@ -206,7 +208,7 @@ def _fits_better(refound: Findings, given: Findings) -> bool:
     certain = not same_focal(change, best.focal_deviation)
     if abs(change) < OTHER_FOCAL and not certain:
         return False
-    gross = certain and best.well_determined and abs(change) > GROSS_FOCAL
+    gross = given.on_field or (certain and best.well_determined and abs(change) > GROSS_FOCAL)
     ratio = 1 if gross else RECALIBRATION_RATIO
     return all(
         best.support > ratio * other.support or ratio * best.miss_px < other.miss_px

@@ -13,7 +13,7 @@ from wheresplat.errors import InputError
 from wheresplat.geometry import Camera, Pose, Similarity
 from wheresplat.geometry.earth import Georeference
 from wheresplat.maps.container import FORMAT, Arrays, Container, flatten, read_versioned
-from wheresplat.maps.header import check_header
+from wheresplat.maps.header import check_header, check_rigid
 from wheresplat.maps.layout import FROM_UPPER, LAYOUT, check_layout, place_steps, tightened
 from wheresplat.maps.map import Keyframe, Landmarks, Map, Observations
 from wheresplat.splats import Gaussians
@@ -57,8 +57,9 @@ def write_map(site: Map, path: Path) -> None:
     arrays = {name: array.astype(LAYOUT[name][0]) for name, array in arrays.items()}
     arrays |= flatten(extractor=_arrays(site.weights), decoder=_arrays(site.decoder or {}))
     # Never replace a good map with one that would not open.
-    check_header(json.loads(json.dumps(header)))
     check_layout(Container(header, arrays))
+    check_header(json.loads(json.dumps(header)))
+    check_rigid(arrays["keyframes.cam_from_map"])
     Container(header, arrays).write(path)
 
 

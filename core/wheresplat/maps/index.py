@@ -30,7 +30,7 @@ class DescriptorIndex:
         if device.type == "cpu":
             self.backend = "faiss-cpu"
             self._index = _cpu_index(descriptors, lists)
-        elif faiss.get_num_gpus() > 0:
+        elif lists is None and faiss.get_num_gpus() > 0:  # freeing one is not thread-safe
             self.backend = "faiss-gpu"
             config = faiss.GpuIndexFlatConfig()
             config.device = device.index or 0

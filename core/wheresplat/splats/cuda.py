@@ -9,6 +9,7 @@ from wheresplat.geometry import Camera
 from wheresplat.splats.footprints import DILATION, NEAR_PLANE, Footprints
 
 TILE = 16  # px
+MAX_CHANNELS = 33  # at once: 65 need more shared memory for their gradients than Turing has
 
 
 def project(
@@ -58,17 +59,10 @@ def blend(footprints: Footprints, opacities: Tensor, channels: Tensor, camera: C
         image_ids=torch.zeros_like(footprints.ids),
         gaussian_ids=footprints.ids,
     )
-    image, _ = gsplat.rasterize_to_pixels(
-        footprints.centres,
-        footprints.conics,
-        channels,
-        opacities,
-        camera.width,
-        camera.height,
-        TILE,
-        gsplat.isect_offset_encode(keys, 1, *grid),
-        order,
-        packed=True,
-    )
-    planes: Tensor = image.squeeze(0).permute(2, 0, 1)
-    return planes
+    ellipses = footprints.centres, footprints.conics
+    tiles = camera.width, camera.height, TILE, gsplat.isect_offset_encode(keys, 1, *grid), order
+    images = [
+        gsplat.rasterize_to_pixels(*ellipses, part, opacities, *tiles, packed=True)[0]
+        for part in channels.split(MAX_CHANNELS, 1)
+    ]
+    return torch.cat(images, -1).squeeze(0).permute(2, 0, 1)

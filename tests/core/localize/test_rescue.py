@@ -8,6 +8,7 @@ import pytest
 from wheresplat import Localized, Localizer
 from wheresplat.evaluation import score
 from wheresplat.localize import patch_set
+from wheresplat.localize.atlas import Signature, localize_among
 from wheresplat.photos import read_photo
 
 
@@ -32,3 +33,17 @@ def test_the_field_refuses_mirrored_photos(localizer, queries):
     for query in queries:
         flipped = np.fliplr(read_photo(query.path, colour=False).pixels)
         assert not isinstance(localizer.localize(flipped, query.camera), Localized)
+
+
+@pytest.mark.parametrize("factor", [0.92, 1.08])
+def test_a_wrong_focal_length_gets_no_confident_answer(localizer, queries, factor):
+    fx, fy, cx, cy = queries[0].camera.params
+    camera = replace(queries[0].camera, params=(factor * fx, factor * fy, cx, cy))
+    figures = score(queries, [localizer.localize(query.path, camera) for query in queries])
+    assert figures["within_95_bound"] in (None, 1)
+
+
+def test_two_maps_of_one_place_are_ambiguous(site, localizer, queries):
+    signatures = dict.fromkeys("ab", Signature.of(site))
+    result = localize_among(signatures, lambda _: localizer, queries[0].path, queries[0].camera)
+    assert result.reason == "ambiguous"
