@@ -101,7 +101,8 @@ def decode_photo(data: bytes, *, colour: bool, min_area: int | None = None) -> P
 def read_photo(path: Path, *, colour: bool, min_area: int | None = None) -> Photo:
     """`decode_photo` for a file. Errors name it."""
     with reading_photo(path) as file:
-        return _decode(file, colour, min_area)
+        # From memory: reading a file, Pillow first allocates whatever a damaged chunk claims.
+        return decode_photo(file.read(MAX_BYTES + 1), colour=colour, min_area=min_area)
 
 
 def photo_size(path: Path) -> tuple[int, int]:

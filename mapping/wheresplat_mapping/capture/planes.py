@@ -1,5 +1,6 @@
 """Reading a frame's masks and depth."""
 
+from io import BytesIO
 from pathlib import Path
 
 import numpy as np
@@ -54,7 +55,7 @@ def _read_mask(frame: Frame, path: Path) -> Mask:
 def _opaque(path: Path) -> Mask | None:
     """None if the image has no alpha. It has already been decoded once, so it is sound."""
     try:
-        with Image.open(path, formats=("PNG", "WEBP", "TIFF")) as image:
+        with Image.open(BytesIO(path.read_bytes()), formats=("PNG", "WEBP", "TIFF")) as image:
             if not image.has_transparency_data:
                 return None
             return np.asarray(np.asarray(image.convert("RGBA").getchannel("A")) >= MIN_ALPHA)
