@@ -18,7 +18,7 @@ from wheresplat_mapping.capture.frames import Frame
 from wheresplat_mapping.capture.planes import read_valid
 
 CACHED_PIXELS = 150_000_000  # at 4 bytes each
-CACHED_PHOTOS = 225  # a block of training with its overlap; nothing reads more at a time
+STREAMED_FROM, STREAM_CACHE = 200, 8  # photos; so many are only read in passes, or block by block
 FILL_CELLS = 64  # a side, of the fill that replaces what is masked
 MIN_COMMON_DOWN = 0.4  # the length of the mean of the photos' own down directions
 
@@ -26,11 +26,12 @@ MIN_COMMON_DOWN = 0.4  # the length of the mean of the photos' own down directio
 class Photos:
     """Undistorted RGB pictures of at most `max_area` pixels, before undistortion."""
 
-    def __init__(self, frames: Sequence[Frame], max_area: int) -> None:
+    def __init__(self, frames: Sequence[Frame], max_area: int, *, block: bool = False) -> None:
         self.frames = frames
         self.max_area = max_area
         largest = max(frame.camera.width * frame.camera.height for frame in frames)
-        capacity = min(CACHED_PHOTOS, CACHED_PIXELS // min(largest, max_area))
+        streamed = len(frames) >= STREAMED_FROM and not block
+        capacity = STREAM_CACHE if streamed else CACHED_PIXELS // min(largest, max_area)
         # Not a method: the cycle through `self` would hold the pictures long after their use.
         self.picture = lru_cache(capacity)(partial(_read, frames, max_area))
 
@@ -95,5 +96,6 @@ class Views:
         return len(self.photos)
 
     def select(self, views: Ints) -> "Views":
-        photos = Photos([self.photos.frames[view] for view in views], self.photos.max_area)
+        frames = [self.photos.frames[view] for view in views]
+        photos = Photos(frames, self.photos.max_area, block=True)
         return Views(photos, [self.cameras[view] for view in views], self.world_from_map)

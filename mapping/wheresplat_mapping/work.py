@@ -68,7 +68,7 @@ class Work:
         else:
             result = compute()
             result = Container({**result.header, "inputs": inputs}, result.arrays)
-            result.write(path)
+            result.dump(path)
         # Later stages rest on this very result, which another machine would compute differently.
         self._inputs.update(result.checksum().encode())
         return result

@@ -34,13 +34,27 @@ class Container:
         digest = hashlib.sha256(json.dumps(self.header, sort_keys=True).encode())
         for name, array in sorted(self.arrays.items()):
             digest.update(json.dumps([name, array.dtype.name, array.shape]).encode())
-            digest.update(array.tobytes())
+            digest.update(np.ascontiguousarray(array).data)
         return digest.hexdigest()
 
     def write(self, path: Path) -> None:
+        write_atomically(path, safetensors.numpy.save(*self._content()))
+
+    def dump(self, path: Path) -> None:
+        """As `write`, without two copies in memory, for a file that may be left damaged."""
+        arrays, metadata = self._content()
+        try:
+            path.parent.mkdir(parents=True, exist_ok=True)
+            path.touch()
+            mode = path.stat().st_mode  # safetensors would make it private
+            safetensors.numpy.save_file(arrays, path, metadata)
+            path.chmod(mode)
+        except (OSError, safetensors.SafetensorError) as error:
+            raise InputError(f"cannot write {path}: {error}") from error
+
+    def _content(self) -> tuple[Arrays, dict[str, str]]:
         metadata = {KEY: json.dumps({**self.header, "checksum": self.checksum()})}
-        arrays = {name: np.asarray(array, order="C") for name, array in self.arrays.items()}
-        write_atomically(path, safetensors.numpy.save(arrays, metadata))
+        return {name: np.asarray(array, order="C") for name, array in self.arrays.items()}, metadata
 
 
 def flatten(**sections: Arrays) -> Arrays:
