@@ -14,6 +14,7 @@ DEPTH_WEIGHT = 1.0
 MARKER_WEIGHT = 0.02
 SKY_WEIGHT, SOLID_WEIGHT = 0.15, 0.05  # against alpha in the sky, and against its lack elsewhere
 NORMAL_WEIGHT = 0.2
+MAX_DISAGREEMENT = 0.15  # 1 - cosine: about 30 degrees
 NORMAL_STRIDE = 2  # px between the depths that a normal is taken from
 
 
@@ -43,7 +44,8 @@ def normal_loss(drawn: Rendering, camera: Camera) -> Tensor:
     centre = (camera.principal_point - 0.5) / step + 0.5
     coarse = Camera.pinhole(depth.shape[1], depth.shape[0], *camera.focal / step, *centre)
     agreement = (depth_normals(1 / depth.clamp_min(1e-2), coarse) * normals[:, 1:-1, 1:-1]).sum(0)
-    return NORMAL_WEIGHT * (alpha[1:-1, 1:-1] - agreement).mean()
+    # Capped, because across a jump in depth they should not agree.
+    return NORMAL_WEIGHT * (alpha[1:-1, 1:-1] - agreement).clamp_max(MAX_DISAGREEMENT).mean()
 
 
 def ssim(a: Tensor, b: Tensor) -> Tensor:

@@ -25,6 +25,7 @@ FULL_SIZE_FROM = 0.35
 DENSIFY_AT = (0.1, 0.2, 0.3, 0.42, 0.54, 0.66)
 RESET_AT = 0.11
 SEED_SHARE = 0.6  # of the budget
+GUESSES_UNTIL = 1000  # steps, after which the photos know better than depth between the tracks
 DAMPING = 0.1  # of the learning rate, for view-dependent colour
 
 
@@ -77,6 +78,8 @@ def train(
         reduction, pose = 2 if done < FULL_SIZE_FROM else 1, views.poses[view]
         picture, gaussians = views.photos.picture(view), _damped(population.gaussians)
         target = random_window(picture, guides[view], reduction, preset.step_area, rng, device)
+        if step >= GUESSES_UNTIL:
+            target = replace(target, trust=target.trust.square())
         extra = torch.cat([gaussians.marker_logits.sigmoid()[:, None], gaussians.lights], 1)
         drawn = render(gaussians, target.camera, pose, extra, planes=True)
         drawn.footprints.centres.retain_grad()
