@@ -26,7 +26,7 @@ STEPS, RATE = 250, 5e-4
 
 def adam_warp(site, query, cam_from_world):
     picture = prepare(read_photo(query.path, colour=True).pixels, query.camera, 0.5)
-    camera, start = picture.camera, site.world_from_map.inverse().move_camera(cam_from_world)
+    camera, start = picture.camera, site.to_map(cam_from_world)
     drawn = render(site.gaussians, camera, start)
     y, x = torch.nonzero((drawn.alpha > 0.8) & torch.from_numpy(picture.valid)).T
     rays = camera.unproject(torch.stack([x, y], 1).numpy() + 0.5)
@@ -45,7 +45,7 @@ def adam_warp(site, query, cam_from_world):
         optimizer.step()
     turn, shift = change.detach().double().numpy()
     step = Pose(Rotation.from_rotvec(turn).as_matrix(), shift)
-    return site.world_from_map.move_camera(step @ start)
+    return site.to_world(step @ start)
 
 
 def errors(localizer, query):

@@ -81,7 +81,7 @@ def against_gsplat(site: Map, ply: Path) -> float:
     means, _, constant, rest, opacity, scales, turns = table.split([3, 3, 3, 45, 1, 3, 4], 1)
     keyframe = site.keyframes[0]
     camera = keyframe.camera.resized(160, 120)
-    pose = site.world_from_map.move_camera(keyframe.cam_from_map)
+    pose = site.to_world(keyframe.cam_from_map)
     view, matrix, centre = map(means.new_tensor, (pose.matrix, camera.matrix, pose.centre))
     covariances = reference._quat_scale_to_covar_preci(turns, scales.exp(), True, False)[0]
     radii, centres, depths, conics, _ = reference._fully_fused_projection(

@@ -14,6 +14,7 @@ from scipy.spatial import KDTree
 from tables import print_table
 
 from wheresplat import Camera, Map
+from wheresplat.picture import pixel_centres
 from wheresplat_mapping.mesh import make_mesh
 from wheresplat_mapping.mesh.volume import cell_keys
 from wheresplat_mapping.synthetic import Room
@@ -30,7 +31,7 @@ def f_score(site, room, camera, poses):
 
 def observed_surface(room, camera, poses):
     """The true point behind every pixel of the photos, thinned to one in each small cube."""
-    pixels = np.stack(np.meshgrid(np.arange(camera.width), np.arange(camera.height)), -1) + 0.5
+    pixels = pixel_centres(camera.width, camera.height)
     rays, views = camera.unproject(pixels), []
     for pose in poses:
         depth = room.depth(camera, pose)

@@ -2,23 +2,22 @@
 
 import numpy as np
 
+from wheresplat import Renderer
 from wheresplat.geometry.viewpoints import dot, unit
 from wheresplat.photos import read_photo
-from wheresplat.picture import prepare
-from wheresplat.splats import render_surface
+from wheresplat.picture import pixel_centres, prepare
 from wheresplat_mapping.capture.planes import read_depth
 from wheresplat_mapping.training.sky import find_sky
 
 
 def surface_at(site, camera, cam_from_world):
-    pose = site.world_from_map.inverse().move_camera(cam_from_world)
-    drawn = render_surface(site.gaussians, camera, pose)
-    return drawn.depth.numpy() * site.world_from_map.scale, drawn.normals.permute(1, 2, 0).numpy()
+    surface = Renderer(site, device="cpu").surface(camera, cam_from_world)
+    return surface.depth, surface.normals
 
 
 def room_errors(site, room, camera, poses):
     """The median depth error in percent and normal error in degrees, over every pixel."""
-    rays = camera.unproject(np.stack(np.indices((camera.height, camera.width))[::-1], -1) + 0.5)
+    rays = camera.unproject(pixel_centres(camera.width, camera.height))
     shares, degrees = [], []
     for pose in poses:
         truth, (depth, normals) = room.depth(camera, pose), surface_at(site, camera, pose)

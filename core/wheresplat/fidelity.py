@@ -8,11 +8,11 @@ from statistics import fmean
 import cv2
 import numpy as np
 import torch
+from skimage.metrics import structural_similarity
 from torch import Tensor
 
 from wheresplat.arrays import Floats, Mask
 from wheresplat.geometry import Camera, Pose
-from wheresplat.geometry.viewpoints import Viewpoints
 from wheresplat.maps import Map
 from wheresplat.photos import read_photo
 from wheresplat.picture import lookup, prepare
@@ -47,7 +47,7 @@ class Judge:
     def __init__(self, site: Map, device: torch.device) -> None:
         self._map, self._gaussians = site, site.gaussians.to(device)
         cameras = [keyframe.camera for keyframe in site.keyframes]
-        self._views = Viewpoints.of(cameras, [k.cam_from_map for k in site.keyframes])
+        self._views = site.viewpoints
         self._area = max(camera.width * camera.height for camera in cameras)
         self._keyframe_depths = lru_cache(2 * NEAREST_KEYFRAMES)(self._draw_keyframe_depths)
 
@@ -64,7 +64,7 @@ class Judge:
         stored = photo.pixel_camera(camera.fitted_to(photo.width, photo.height))
         scale = min(1.0, np.sqrt(self._area / (stored.width * stored.height)))
         picture = prepare(photo.pixels, stored, scale)
-        pose = self._map.world_from_map.inverse().move_camera(cam_from_world)
+        pose = self._map.to_map(cam_from_world)
         drawn = render(self._gaussians, picture.camera, pose, self._gaussians.lights, planes=True)
         seen = picture.valid & (split or self._seen(drawn, picture.camera, pose))
         left = np.arange(picture.camera.width) < picture.camera.width / 2
@@ -115,14 +115,6 @@ def _depths(drawn: Rendering) -> Floats:
 
 def _ssim(a: Floats, b: Floats) -> Floats:
     """At each pixel, in Wang et al.'s Gaussian window."""
-
-    def local(image: Floats) -> Floats:
-        return np.asarray(cv2.GaussianBlur(image, (11, 11), 1.5))
-
-    mean_a, mean_b = local(a), local(b)
-    product, squares = mean_a * mean_b, mean_a**2 + mean_b**2
-    structure = (2 * (local(a * b) - product) + 0.03**2) / (
-        local(a * a + b * b) - squares + 0.03**2
-    )
-    similarity: Floats = (2 * product + 0.01**2) / (squares + 0.01**2) * structure
+    window = {"gaussian_weights": True, "use_sample_covariance": False, "channel_axis": 2}
+    similarity: Floats = structural_similarity(a, b, data_range=1, full=True, **window)[1]
     return similarity

@@ -26,7 +26,7 @@ _Value = TypeVar("_Value")
 FIELD = re.compile(r'"[^"]*"|[^\s,;]+')
 # A whole line, or what follows the numbers; elsewhere # is part of a name.
 _COMMENT = re.compile(r"^#.*|(?<![\s,;])((?:[\s,;]++[-+.\deE]++){5})\s*#.*")
-_QUATERNION_TOLERANCE = 0.02  # of its length; enough for two decimal places
+QUATERNION_TOLERANCE = 0.02  # of its length; enough for two decimal places
 
 
 def read_intrinsics(path: Path) -> dict[str, Camera]:
@@ -84,7 +84,7 @@ def pose_text(pose: Pose) -> str:
 def checked_pose(values: Sequence[float]) -> Pose:
     """The pose of `qw qx qy qz tx ty tz` as a file gives them."""
     length = math.hypot(*values[:4])
-    if abs(length - 1) > _QUATERNION_TOLERANCE:
+    if abs(length - 1) > QUATERNION_TOLERANCE:
         raise InputError(
             f"the quaternion has length {length:.3g}, not 1; the order is qw qx qy qz tx ty tz"
         )

@@ -50,6 +50,16 @@ def reduce(pixels: Pixels, factor: int) -> Pixels:
     return resize(pixels[: height * factor, : width * factor], (width, height))
 
 
+def encode_jpeg(grey: Pixels, quality: int) -> bytes:
+    settings = [cv2.IMWRITE_JPEG_QUALITY, quality, cv2.IMWRITE_JPEG_OPTIMIZE, 1]
+    return cv2.imencode(".jpg", grey, settings)[1].tobytes()
+
+
+def pixel_centres(width: int, height: int) -> Floats:
+    """(H, W, 2)."""
+    return np.stack(np.meshgrid(np.arange(width), np.arange(height)), -1) + 0.5
+
+
 def lookup(mask: Mask, pixels: Floats) -> Mask:
     """The mask at (..., 2) pixels; False outside it."""
     height, width = mask.shape

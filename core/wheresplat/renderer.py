@@ -11,13 +11,14 @@ from wheresplat.arrays import Floats, Pixels
 from wheresplat.devices import choose_device
 from wheresplat.errors import InputError
 from wheresplat.geometry import Camera, Pose
-from wheresplat.localize.query import as_camera
+from wheresplat.geometry.camera import as_camera
 from wheresplat.maps import Map
+from wheresplat.photos import MAX_SIDE
+from wheresplat.picture import pixel_centres
 from wheresplat.splats import render, render_surface
 from wheresplat.splats.lighting import over_background
 
 MAX_PIXELS = 25_000_000
-MAX_SIDE = 20_000  # px
 MAX_SLOPE = 3.0  # of a bent ray from the optical axis, along x or y: about 72 degrees
 MAX_CANVAS_RATIO = 4.0  # of the area of the pinhole render to that of the distorted picture
 
@@ -41,18 +42,16 @@ class Renderer:
     def colour(self, camera: Camera | str, cam_from_world: Pose) -> Pixels:
         """(H, W, 3) RGB."""
         canvas = _canvas(as_camera(camera))
-        pose = self._in_map(cam_from_world)
+        pose = self.map.to_map(cam_from_world)
         drawn = render(self._gaussians, canvas.pinhole, pose)
         colour = over_background(drawn, self.map.background, canvas.pinhole, pose)
         return eight_bit(canvas.picture(colour, "bilinear"))
 
     @torch.inference_mode()
     def surface(self, camera: Camera | str, cam_from_world: Pose) -> Surface:
-        canvas, markers = (
-            _canvas(as_camera(camera)),
-            self._gaussians.marker_logits.sigmoid()[:, None],
-        )
-        pose = self._in_map(cam_from_world)
+        canvas = _canvas(as_camera(camera))
+        markers = self._gaussians.marker_logits.sigmoid()[:, None]
+        pose = self.map.to_map(cam_from_world)
         drawn = render_surface(self._gaussians, canvas.pinhole, pose, markers)
         depth = drawn.depth[None] * self.map.world_from_map.scale
         # The nearest sample, since a blend of two surfaces lies on neither.
@@ -61,9 +60,6 @@ class Renderer:
             canvas.picture(drawn.normals * (depth > 0), "nearest"),
             canvas.picture(drawn.extra, "bilinear")[..., 0].clip(0, 1),
         )
-
-    def _in_map(self, cam_from_world: Pose) -> Pose:
-        return self.map.world_from_map.inverse().move_camera(cam_from_world)
 
 
 def eight_bit(shares: Floats) -> Pixels:
@@ -99,7 +95,7 @@ def _canvas(camera: Camera) -> _Canvas:
     if not camera.distorted:
         return _Canvas(camera.without_distortion())
     check_size(camera)
-    pixels = np.stack(np.meshgrid(np.arange(camera.width), np.arange(camera.height)), -1) + 0.5
+    pixels = pixel_centres(camera.width, camera.height)
     rays = camera.unproject(pixels)[..., :2]
     drawn = np.abs(rays).max(-1, keepdims=True) < MAX_SLOPE
     low, high = (end(rays, (0, 1), where=drawn, initial=0) for end in (np.min, np.max))

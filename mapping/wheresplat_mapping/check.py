@@ -28,7 +28,7 @@ def check_map(site: Map, device: str, progress: Progress) -> dict[str, Any]:
         found = others.localize(keyframe.jpeg, keyframe.camera)
         entry: dict[str, Any] = {"name": keyframe.name, "error": None, "deg": None, "reason": None}
         if isinstance(found, Localized):
-            truth = site.world_from_map.move_camera(keyframe.cam_from_map)
+            truth = site.to_world(keyframe.cam_from_map)
             entry["error"] = found.cam_from_world.distance_to(truth)
             entry["deg"] = found.cam_from_world.degrees_to(truth)
         else:

@@ -3,7 +3,6 @@ decoder in place of the descriptor field."""
 
 from dataclasses import replace
 
-import cv2
 import numpy as np
 import torch
 from scipy.sparse import csr_array
@@ -11,8 +10,10 @@ from scipy.spatial import KDTree
 from torch import Tensor
 
 from wheresplat.arrays import Floats, Ints
-from wheresplat.geometry.viewpoints import Viewpoints, dot, unit
+from wheresplat.geometry.viewpoints import dot, unit
 from wheresplat.maps import Landmarks, Map, Observations
+from wheresplat.photos import decode_photo
+from wheresplat.picture import encode_jpeg
 from wheresplat.splats.decoder import SHAPES, Decoder, describe_points, grid_corners, run_decoder
 from wheresplat.splats.field import decode, encode
 from wheresplat_mapping.presets import budget
@@ -66,9 +67,7 @@ def compacted(site: Map, seed: int, device: torch.device, progress: Progress) ->
 
 
 def _recompressed(jpeg: bytes) -> bytes:
-    settings = [cv2.IMWRITE_JPEG_QUALITY, KEYFRAME_QUALITY, cv2.IMWRITE_JPEG_OPTIMIZE, 1]
-    pixels = np.asarray(cv2.imdecode(np.frombuffer(jpeg, np.uint8), cv2.IMREAD_GRAYSCALE))
-    return cv2.imencode(".jpg", pixels, settings)[1].tobytes()
+    return encode_jpeg(decode_photo(jpeg, colour=False).pixels, KEYFRAME_QUALITY)
 
 
 def _covering_keyframes(site: Map, sizes: Ints, limit: int) -> Ints:
@@ -88,9 +87,8 @@ def _covering_keyframes(site: Map, sizes: Ints, limit: int) -> Ints:
 
 def _saliency(site: Map) -> Floats:
     """From its marker, how widely it was seen, and how well those sightings agree."""
-    seen, keyframes, count = site.observations, site.keyframes, len(site.points)
-    views = Viewpoints.of([k.camera for k in keyframes], [k.cam_from_map for k in keyframes])
-    views, points = views[seen.keyframes], site.points[seen.landmarks]
+    seen, count = site.observations, len(site.points)
+    views, points = site.viewpoints[seen.keyframes], site.points[seen.landmarks]
     rays, misses = unit(views.centres - points), views.project(points)[0] - seen.pixels
     sightings = np.bincount(seen.landmarks, minlength=count)
 

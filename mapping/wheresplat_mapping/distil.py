@@ -7,7 +7,7 @@ from torch import Tensor
 
 from wheresplat.features import Extractor
 from wheresplat.features.dense import DenseMap
-from wheresplat.picture import resize
+from wheresplat.picture import pixel_centres, resize
 from wheresplat.splats import Gaussians
 from wheresplat.splats.culling import Culler
 from wheresplat.splats.field import REDUCTION, SIZE, encode
@@ -31,10 +31,8 @@ def distil(
     views, tracks, culler = geometry.views, geometry.tracks, Culler(gaussians, device)
     observations, turns = tracks.rows_by_view(len(views)), views.photos.upright_turns()
     descriptors = torch.zeros(len(gaussians), SIZE, device=device)
-    totals, everyone = (
-        torch.zeros_like(descriptors[:, :1]),
-        torch.arange(len(gaussians), device=device),
-    )
+    totals = torch.zeros_like(descriptors[:, :1])
+    everyone = torch.arange(len(gaussians), device=device)
     for view in reported(range(len(views)), "Distilling descriptors", progress):
         grey = views.photos.grey(view)
         if (dense := DenseMap.of(extractor, grey.pixels, turns[view])) is None:
@@ -42,7 +40,7 @@ def distil(
         full = np.array([grey.camera.width, grey.camera.height])
         width, height = (full // REDUCTION).clip(1).tolist()
         camera = grey.camera.resized(width, height)
-        pixels = (np.indices((height, width))[::-1].reshape(2, -1).T + 0.5) * full / (width, height)
+        pixels = pixel_centres(width, height).reshape(-1, 2) * full / (width, height)
         goal = F.pad(dense.at(pixels), (0, 1), value=1).T.reshape(-1, height, width)
         valid = goal.new_tensor(resize(grey.valid.view(np.uint8), (width, height)))
 

@@ -13,12 +13,12 @@ from wheresplat.arrays import Floats
 from wheresplat.errors import InputError
 from wheresplat.geometry import Pose, Similarity
 from wheresplat.localize.visits import placement_doubt
-from wheresplat_mapping.build import Note, checked, map_capture, read_source
 from wheresplat_mapping.capture import Capture
 from wheresplat_mapping.frames.similarity import fit_similarity
 from wheresplat_mapping.merge import merge_maps
 from wheresplat_mapping.options import BuildOptions
-from wheresplat_mapping.progress import Progress, reported, silent
+from wheresplat_mapping.progress import Note, Progress, reported, silent
+from wheresplat_mapping.stages import Network, Stages
 from wheresplat_mapping.work import work_folder
 
 MIN_ANCHORS = 3  # photos of the visit that the map must localize
@@ -49,7 +49,8 @@ def extend_map(
         )
     localizer = Localizer(site, device=options.device)
     with work_folder(output, options.work) as folder:
-        visit = read_source(Path(capture), options, folder, progress, note)
+        stages = Stages(options, folder, progress, note)
+        visit = stages.read(Path(capture))
         if visit.splat:
             raise InputError(
                 f"a map is extended with photos or video; {visit.splat.path} is a splat"
@@ -64,13 +65,11 @@ def extend_map(
             if f.name not in astray
         )
         visit = Capture(tuple(frames), notes=(), left_out=visit.left_out | astray)
-        added = map_capture(visit, site.features, site.weights, options, folder, progress, note)
+        added = stages.map(visit, Network(site.features, site.weights))
         merged = merge_maps(site, added, map_from_visit @ turn.inverse() @ added.world_from_map)
         visit_record = {"keyframes": [len(site.keyframes), len(merged.keyframes)], **doubt}
         visits = [*site.record.get("visits", ()), visit_record]
-        merged = checked(
-            replace(merged, record={**merged.record, "visits": visits}), options, progress
-        )
+        merged = stages.checked(replace(merged, record={**merged.record, "visits": visits}))
         if _passed(merged) < _passed(site) - MAX_CHECK_LOSS:
             raise InputError(
                 f"the visit would spoil the map: its self-check falls from {_passed(site):.0%} "

@@ -1,7 +1,6 @@
 """Joining a second map onto a first, which stays as it is."""
 
 import itertools
-import math
 from dataclasses import replace
 from typing import Any
 
@@ -13,6 +12,7 @@ from scipy.spatial import KDTree
 from wheresplat.geometry import Similarity
 from wheresplat.maps import Landmarks, Map, Observations
 from wheresplat.splats import Gaussians
+from wheresplat_mapping.moving import move_gaussians
 
 SOLID_OPACITY = 0.3
 COVER_DEVIATIONS = 2.0  # a new Gaussian this near an old solid one would only blur it
@@ -21,11 +21,7 @@ INVISIBLE_LOGIT = -10.0
 
 def merge_maps(old: Map, new: Map, old_from_new: Similarity) -> Map:
     """`old_from_new`, between the maps' own frames, scales and shifts but does not turn."""
-    moved = replace(
-        new.gaussians,
-        means=torch.from_numpy(old_from_new.apply(new.gaussians.means.numpy())).float(),
-        log_scales=new.gaussians.log_scales + math.log(old_from_new.scale),
-    )
+    moved = move_gaussians(new.gaussians, old_from_new)
     # Where the old splat has a surface, only the new key Gaussians stay, and they are not drawn.
     covered = _covered(moved, old.gaussians)
     kept = ~covered

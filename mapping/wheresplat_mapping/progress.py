@@ -5,6 +5,7 @@ from typing import TypeVar
 
 Item = TypeVar("Item")
 Progress = Callable[[str, int, int], None]  # the stage's name, steps done, steps in all
+Note = Callable[[str], None]  # hears what was assumed or left out
 
 
 def silent(stage: str, done: int, total: int) -> None:

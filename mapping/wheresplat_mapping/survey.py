@@ -1,6 +1,5 @@
 """Sensor depth and point clouds: checked against the tracks, then offered to training."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -12,6 +11,7 @@ from wheresplat.errors import InputError
 from wheresplat_mapping.capture.planes import read_depth
 from wheresplat_mapping.formats.cloud import Cloud
 from wheresplat_mapping.geometry import Geometry
+from wheresplat_mapping.progress import Note
 from wheresplat_mapping.views import Views
 
 MIN_SAMPLES = 30
@@ -67,7 +67,7 @@ class Survey:
         return pixels[kept], depths[kept]
 
 
-def check_survey(geometry: Geometry, cloud: Cloud | None, note: Callable[[str], None]) -> Survey:
+def check_survey(geometry: Geometry, cloud: Cloud | None, note: Note) -> Survey:
     points = None
     if cloud:
         points = geometry.views.world_from_map.inverse().apply(cloud.points)

@@ -48,7 +48,7 @@ def render(
     if pose is not None:
         named = {"view": parse_pose(pose)}
     elif not poses:
-        named = {k.name: site.world_from_map.move_camera(k.cam_from_map) for k in site.keyframes}
+        named = {k.name: site.to_world(k.cam_from_map) for k in site.keyframes}
     elif not (named := read_poses(poses)):
         raise InputError(f"{poses} has no poses")
     if between is not None:

@@ -228,3 +228,7 @@ def _number(field: str) -> float:
         raise InputError(
             f"{field[:40]!r} is not a number; a camera is written as {_FORM}"
         ) from None
+
+
+def as_camera(camera: Camera | str) -> Camera:
+    return Camera.parse(camera) if isinstance(camera, str) else camera

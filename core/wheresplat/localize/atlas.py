@@ -12,13 +12,14 @@ from wheresplat.errors import InputError
 from wheresplat.features import Features
 from wheresplat.geometry import Camera
 from wheresplat.localize.decide import decide
+from wheresplat.localize.findings import Findings
 from wheresplat.localize.hints import Numbers
 from wheresplat.localize.localizer import Localizer
 from wheresplat.localize.match import detect
 from wheresplat.localize.quality import is_blank
 from wheresplat.localize.query import Image, Query, Request, Scale, make_query
 from wheresplat.localize.result import NotLocalized, Reason, Result
-from wheresplat.localize.search import TURNS, Findings
+from wheresplat.localize.search import TURNS
 from wheresplat.localize.stopwatch import Stopwatch
 from wheresplat.maps import Map
 

@@ -3,12 +3,12 @@
 from scipy.spatial.distance import pdist
 
 from wheresplat.geometry import Pose
+from wheresplat.localize.findings import Findings
 from wheresplat.localize.hints import Prior
 from wheresplat.localize.match import NEIGHBOURS
 from wheresplat.localize.quality import flaw
 from wheresplat.localize.query import Query
 from wheresplat.localize.result import Localized, MapIdentity, NotLocalized, Reason, Result
-from wheresplat.localize.search import Findings
 from wheresplat.localize.verify import Candidate
 from wheresplat.localize.visits import visits_covariance
 from wheresplat.maps import Map
@@ -70,7 +70,7 @@ def _localized(site: Map, query: Query, best: Candidate) -> Localized:
         refined=best.refined,
         camera=camera,
         camera_source="request" if query.calibrated else "estimated",
-        unrefined_cam_from_world=site.world_from_map.move_camera(best.first.cam_from_map),
+        unrefined_cam_from_world=site.to_world(best.first.cam_from_map),
         match_pixels=camera.project(best.estimate.cam_from_map.apply(points)),
         match_points=site.world_from_map.apply(points),
         earth=site.earth,
@@ -78,4 +78,4 @@ def _localized(site: Map, query: Query, best: Candidate) -> Localized:
 
 
 def _in_world(site: Map, candidate: Candidate) -> Pose:
-    return site.world_from_map.move_camera(candidate.estimate.cam_from_map)
+    return site.to_world(candidate.estimate.cam_from_map)

@@ -12,11 +12,12 @@ from wheresplat.arrays import Floats, Mask, Pixels
 from wheresplat.devices import choose_device
 from wheresplat.errors import InputError
 from wheresplat.geometry import Camera, Pose
+from wheresplat.geometry.camera import as_camera
 from wheresplat.localize.decide import decide
 from wheresplat.localize.hints import Numbers, read_prior
 from wheresplat.localize.landmark_patches import CACHED_IMAGES
 from wheresplat.localize.lift import lift_pixels
-from wheresplat.localize.query import Image, Request, as_camera
+from wheresplat.localize.query import Image, Request
 from wheresplat.localize.result import Result
 from wheresplat.localize.rig import Shot, solve_rig
 from wheresplat.localize.search import Searcher
@@ -95,7 +96,7 @@ class Localizer:
         gaussians, focal = self.searcher.refiner.gaussians, self.searcher.scale.focal
         rays = as_camera(camera).unproject(np.asarray(pixels, float).reshape(-1, 2))
         return self.map.world_from_map.apply(
-            lift_pixels(gaussians, self._in_map(cam_from_world), rays, focal)
+            lift_pixels(gaussians, self.map.to_map(cam_from_world), rays, focal)
         )
 
     def without(self, keyframes: Sequence[int]) -> "Localizer":
@@ -114,6 +115,3 @@ class Localizer:
         """Localize a keyframe, so that kernels are compiled before the first real query."""
         keyframe = self.map.keyframes[np.bincount(self.map.observations.keyframes).argmax()]
         self.localize(keyframe.jpeg, keyframe.camera)
-
-    def _in_map(self, cam_from_world: Pose) -> Pose:
-        return self.map.world_from_map.inverse().move_camera(cam_from_world)

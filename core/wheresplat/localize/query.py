@@ -12,6 +12,7 @@ from wheresplat.arrays import Floats, Mask, Pixels
 from wheresplat.errors import InputError
 from wheresplat.features.turning import upright_turn
 from wheresplat.geometry import Camera
+from wheresplat.geometry.camera import as_camera
 from wheresplat.localize.hints import Numbers, read_gravity
 from wheresplat.maps import Map
 from wheresplat.photos import MAX_SIDE, MIN_SIDE, Photo, decode_photo, read_photo
@@ -124,10 +125,6 @@ def make_query(request: Request, area: int, focal: float | None = None) -> Query
     picture = prepare(photo.pixels, stored, scale, mask)
     upright = photo.upright_degrees if request.down is None else upright_turn(request.down)
     return Query(picture, sent, camera is not None, photo.focal_hint is not None, upright)
-
-
-def as_camera(camera: Camera | str) -> Camera:
-    return Camera.parse(camera) if isinstance(camera, str) else camera
 
 
 def load_mask(mask: Image | Mask) -> Mask:

@@ -9,11 +9,12 @@ from scipy.spatial.transform import Rotation
 from wheresplat.arrays import Floats
 from wheresplat.geometry import Camera, Pose
 from wheresplat.localize.decide import decide
+from wheresplat.localize.findings import Findings
 from wheresplat.localize.fit import Estimate
 from wheresplat.localize.hints import Prior
 from wheresplat.localize.query import Image, Request
 from wheresplat.localize.result import NotLocalized, Reason, Result
-from wheresplat.localize.search import Findings, Searcher
+from wheresplat.localize.search import Searcher
 from wheresplat.localize.stopwatch import Stopwatch
 from wheresplat.localize.uncertainty import difference
 from wheresplat.localize.verify import Candidate

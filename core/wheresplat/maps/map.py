@@ -92,14 +92,17 @@ class Map:
         keyframes = self.keyframes
         return Viewpoints.of([k.camera for k in keyframes], [k.cam_from_map for k in keyframes])
 
+    def to_map(self, cam_from_world: Pose) -> Pose:
+        return self.world_from_map.inverse().move_camera(cam_from_world)
+
+    def to_world(self, cam_from_map: Pose) -> Pose:
+        return self.world_from_map.move_camera(cam_from_map)
+
     def outline(self) -> Outline:
         centres = self.world_from_map.apply([k.cam_from_map.centre for k in self.keyframes])
         facts = self.name, self.version, self.units, self.earth, self.features
-        counts, cameras = (
-            (len(self.gaussians), len(self.points)),
-            {k.source for k in self.keyframes},
-        )
-        return Outline(*facts, *counts, centres, self.record, cameras)
+        counts = len(self.gaussians), len(self.points)
+        return Outline(*facts, *counts, centres, self.record, {k.source for k in self.keyframes})
 
     def describe(self) -> dict[str, Any]:
         """A summary in plain values, with positions in the user's frame."""

@@ -8,7 +8,7 @@ from scipy.spatial.transform import Rotation, Slerp
 from wheresplat.arrays import Floats, Mask
 from wheresplat.errors import InputError
 from wheresplat.geometry.pose import Pose, check_coordinates
-from wheresplat.lists import is_number, photo_name
+from wheresplat.lists import QUATERNION_TOLERANCE, is_number, photo_name
 from wheresplat_mapping.capture.frames import DepthFile
 from wheresplat_mapping.capture.photo_folder import files_in
 from wheresplat_mapping.formats.text import read_table, reading, table_rows
@@ -18,7 +18,6 @@ SAME_TIME_S = 0.002
 MAX_POSE_GAP_S = 0.12  # between two poses that a photo's is interpolated from
 MAX_DEPTH_LAG_S = 0.02
 TUM_DEPTH_METRES = 1 / 5000
-_QUATERNION_TOLERANCE = 0.02  # of its length
 _MIN_NANOSECONDS = 1e17  # a timestamp this large counts nanoseconds since 1970
 
 
@@ -56,7 +55,7 @@ class Trajectory:
 
 def is_unit(quaternions: Floats) -> Mask:
     return np.asarray(
-        np.abs(np.linalg.norm(quaternions.clip(-2, 2), axis=1) - 1) < _QUATERNION_TOLERANCE
+        np.abs(np.linalg.norm(quaternions.clip(-2, 2), axis=1) - 1) < QUATERNION_TOLERANCE
     )
 
 

@@ -30,7 +30,7 @@ def landmark_colours(site: Map, device: str) -> Pixels:
     firsts = np.unique(seen.landmarks, return_index=True)[1]
     for index in np.unique(seen.keyframes[firsts]):
         keyframe, rows = site.keyframes[index], firsts[seen.keyframes[firsts] == index]
-        camera, pose = keyframe.camera, site.world_from_map.move_camera(keyframe.cam_from_map)
+        camera, pose = keyframe.camera, site.to_world(keyframe.cam_from_map)
         x, y = seen.pixels[rows].clip(0, [camera.width - 1, camera.height - 1]).astype(int).T
         colours[seen.landmarks[rows]] = renderer.colour(camera, pose)[y, x]
     return colours

@@ -2,7 +2,7 @@
 
 import copy
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -27,8 +27,7 @@ from wheresplat_mapping.frames.similarity import (
     typical_residual,
 )
 from wheresplat_mapping.frames.survey import Pick, Positions
-
-Note = Callable[[str], None]
+from wheresplat_mapping.progress import Note
 
 # Shares of the points' radius: their median distance from their middle.
 MIN_TOLERANCE, MAX_TOLERANCE, MIN_NOISE = 0.01, 0.05, 0.002

@@ -19,13 +19,12 @@ from wheresplat.photos import decode_photo, read_photo
 from wheresplat.picture import prepare, resize
 from wheresplat.tables import Row
 from wheresplat_mapping.frames.survey import Pick
+from wheresplat_mapping.progress import Note
 
 MAX_MISS = 0.006  # radians: how far a pick may be from its point, about 0.5% of a photo's width
 MIN_RAY_DEGREES = 2.0  # between a point's rays; with less, the map's surface gives its depth
 # Two pictures are the same if this share of their thumbnails is within so many grey levels.
 THUMBNAIL, SAME_SHARE, SAME_GREY = 96, 0.7, 2
-
-Note = Callable[[str], None]
 
 
 @dataclass(frozen=True, eq=False)

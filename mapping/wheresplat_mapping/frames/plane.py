@@ -27,7 +27,7 @@ def plan_from_world(site: Map) -> Floats:
 
 
 def _up(site: Map) -> Floats:
-    poses = [site.world_from_map.move_camera(k.cam_from_map) for k in site.keyframes]
+    poses = [site.to_world(k.cam_from_map) for k in site.keyframes]
     right, down, forward = np.array([pose.rotation for pose in poses]).swapaxes(0, 1)
     centres = np.array([pose.centre for pose in poses])
     habits = WALK_WEIGHT * _scatter(centres - centres.mean(0)) + GAZE_WEIGHT * _scatter(forward)

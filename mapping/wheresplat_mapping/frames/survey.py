@@ -26,7 +26,7 @@ LOCAL_AXES = ("x|e|east|easting", "y|n|north|northing", _HEIGHT)
 GEODETIC_AXES = ("lat|latitude", "lon|long|lng|longitude", _HEIGHT)
 _AXIS = "|".join([*PIXEL_AXES, *LOCAL_AXES, *GEODETIC_AXES])
 _POINT, _PHOTO = "point|name|id|label|marker", "photo|image|file|filename"
-MAX_COORDINATE = 1e9
+MAX_METRES = 1e9
 
 
 @dataclass(frozen=True)
@@ -71,7 +71,7 @@ class _Columns:
         if len(numbers) != len(self.axes):
             raise unexpected(form, head, numbers)
         values = tuple(float(numbers[column]) for column in self._order)
-        if not all(math.isfinite(v) and abs(v) < MAX_COORDINATE for v in values):
+        if not all(math.isfinite(v) and abs(v) < MAX_METRES for v in values):
             raise InputError(f"{' '.join(numbers)[:60]} are not all plausible coordinates")
         return values
 

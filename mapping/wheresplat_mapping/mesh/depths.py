@@ -10,7 +10,7 @@ import numpy as np
 from wheresplat.arrays import Floats, Ints, Mask
 from wheresplat.geometry import Camera, Pose
 from wheresplat.geometry.viewpoints import dot
-from wheresplat.picture import lookup
+from wheresplat.picture import lookup, pixel_centres
 from wheresplat.renderer import Renderer
 from wheresplat_mapping.mesh.stereo import Stereo
 
@@ -104,8 +104,7 @@ class DepthMaps:
 
 
 def pixel_rays(camera: Camera) -> Floats:
-    columns, rows = np.arange(camera.width) + 0.5, np.arange(camera.height) + 0.5
-    return camera.unproject(np.stack(np.meshgrid(columns, rows), -1))
+    return camera.unproject(pixel_centres(camera.width, camera.height))
 
 
 def _agrees(other: DepthMap, points: Floats) -> Mask:

@@ -75,7 +75,7 @@ def _blocks(view: DepthMap, size: float) -> Ints:
 
 def _fuse(volume: Volume, view: DepthMap, renderer: Renderer, size: float) -> None:
     pose = view.cam_from_map
-    colour = renderer.colour(view.camera, renderer.map.world_from_map.move_camera(pose))
+    colour = renderer.colour(view.camera, renderer.map.to_world(pose))
     layers = np.dstack([_in_voxels(view, size), view.cosines, view.trust]).astype(np.float32)
     volume.add(view.camera, Pose(pose.rotation, pose.translation / size), layers, colour)
 

@@ -11,7 +11,7 @@ import numpy as np
 from numba import prange
 
 from wheresplat.arrays import Floats, Ints
-from wheresplat.geometry.viewpoints import Viewpoints, unit
+from wheresplat.geometry.viewpoints import unit
 from wheresplat.jit import inline, parallel
 from wheresplat.maps import Map
 from wheresplat.photos import decode_photo
@@ -43,7 +43,7 @@ class Stereo:
     def __init__(self, site: Map) -> None:
         self._site = site
         cameras = [keyframe.camera for keyframe in site.keyframes]
-        self._viewpoints = Viewpoints.of(cameras, [k.cam_from_map for k in site.keyframes])
+        self._viewpoints = site.viewpoints
         self._sizes = np.array([(camera.height, camera.width) for camera in cameras])
         self._photo = lru_cache(CACHED_PHOTOS)(self._decode)
 

@@ -14,10 +14,10 @@ import numpy as np
 from wheresplat.arrays import Pixels
 from wheresplat.errors import InputError
 from wheresplat.files import check_writable, write_atomically
-from wheresplat.localize.localizer import Localizer
 from wheresplat.maps import Keyframe, Map
 from wheresplat.photos import decode_photo
 from wheresplat.picture import resize
+from wheresplat.renderer import Renderer
 from wheresplat_mapping.report import plan
 from wheresplat_mapping.report.weak_places import find_weak_places, length_text
 
@@ -52,7 +52,7 @@ def write_report(site: Map, path: str | PathLike[str], *, device: str = "auto") 
         left_out=_left_out(site),
         pairs=np.unique(np.linspace(0, len(site.keyframes) - 1, PAIRS).round().astype(int)),
         photo=_photo,
-        render=partial(_render, Localizer(site, device=device)),
+        render=partial(_render, Renderer(site, device=device)),
     )
     write_atomically(path, page.encode(errors="backslashreplace"))
 
@@ -79,9 +79,9 @@ def _photo(keyframe: Keyframe) -> str:
     return _data_url(decode_photo(keyframe.jpeg, colour=True).pixels)
 
 
-def _render(localizer: Localizer, keyframe: Keyframe) -> str:
-    cam_from_world = localizer.map.world_from_map.move_camera(keyframe.cam_from_map)
-    return _data_url(localizer.render(keyframe.camera, cam_from_world))
+def _render(renderer: Renderer, keyframe: Keyframe) -> str:
+    cam_from_world = renderer.map.to_world(keyframe.cam_from_map)
+    return _data_url(renderer.colour(keyframe.camera, cam_from_world))
 
 
 def _data_url(rgb: Pixels) -> str:

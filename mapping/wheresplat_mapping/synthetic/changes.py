@@ -6,6 +6,7 @@ import numpy as np
 from wheresplat.arrays import Floats, Pixels
 from wheresplat.geometry import Camera, Pose
 from wheresplat.geometry.viewpoints import dot, unit
+from wheresplat.picture import pixel_centres
 from wheresplat_mapping.synthetic.room import Room, look
 
 _SHADOW_CAMERA = Camera.pinhole(400, 400, 130, 130, 200, 200)  # a lamp's cone: 114 degrees
@@ -17,7 +18,7 @@ def photograph_relit(room: Room, camera: Camera, cam_from_world: Pose, seed: int
     """Under three coloured spotlights that cast shadows, over a dim ambient light. Every seed moves
     the lamps, and the exposure follows the light only in part."""
     rng = np.random.default_rng([seed, 2])
-    pixels = np.indices((camera.width, camera.height)).T + 0.5
+    pixels = pixel_centres(camera.width, camera.height)
     local = camera.unproject(pixels) * room.depth(camera, cam_from_world)[..., None]
     points = cam_from_world.inverse().apply(local)
     normals = unit(np.cross(*np.gradient(points, axis=(0, 1))))

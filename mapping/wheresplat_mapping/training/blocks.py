@@ -28,13 +28,12 @@ def train_site(
     random_seed: int,
     device: torch.device,
     progress: Progress,
-    block_views: int = BLOCK_VIEWS,
 ) -> Trained:
     """As `train`, for a site of any size."""
     views, tracks = geometry.views, geometry.tracks
-    if len(views) <= block_views:
+    if len(views) <= BLOCK_VIEWS:
         return train(geometry, survey, preset, random_seed, device, progress)
-    split = partition(tracks, views.viewpoints.centres, block_views)
+    split = partition(tracks, views.viewpoints.centres, BLOCK_VIEWS)
     observations = tracks.rows_by_view(len(views))
     views.photos.picture.cache_clear()  # each block has a cache of its own
     parts, seen = [], []

@@ -49,9 +49,8 @@ def seed(
         normals, ahead = slopes[:, y, x].T.numpy(), unit(rays)
         normals = np.where(dot(normals, ahead)[:, None] < -MIN_FACING, normals, -ahead)
         normals = normals @ views.poses[view].rotation
-        cover += _discs(points, normals, COVER_SIZE * depths / camera.focal.mean(), colours).to(
-            device
-        )
+        deviations = COVER_SIZE * depths / camera.focal.mean()
+        cover += _discs(points, normals, deviations, colours).to(device)
     room = max(budget - len(keys), 0)
     if len(cover) > room:  # thin it evenly, and widen what is left to close the gaps
         growth = 0.5 * math.log(len(cover) / max(room, 1))

@@ -7,6 +7,7 @@ import torch.nn.functional as F
 from scipy.sparse import csr_array
 from torch import Tensor
 
+from wheresplat.arrays import Ints
 from wheresplat.geometry import Camera
 from wheresplat.geometry.viewpoints import unit
 from wheresplat.splats import Rendering
@@ -98,7 +99,7 @@ def _sample(image: Tensor, camera: Camera, rays: Tensor) -> Tensor:
     return F.grid_sample(image[None, None], grid[None], align_corners=False)[0, 0]
 
 
-def _neighbours(geometry: Geometry) -> list[list[int]]:
+def _neighbours(geometry: Geometry) -> Ints:
     """For each view, those that share most of its tracks from a usefully different angle."""
     tracks, centres = geometry.tracks, geometry.views.viewpoints.centres
     shape = len(centres), len(tracks)
@@ -108,7 +109,4 @@ def _neighbours(geometry: Geometry) -> list[list[int]]:
     rays = unit(centres - middles[:, None])  # (view, other, 3)
     angles = np.arccos(np.einsum("iik,ijk->ij", rays, rays).clip(-1, 1)) / GOOD_PARALLAX
     merit = shared * np.minimum(angles, 1 / angles.clip(1))
-    neighbours: list[list[int]] = np.argsort(-merit, 1)[
-        :, : min(NEIGHBOURS, shape[0] // 2)
-    ].tolist()
-    return neighbours
+    return np.argsort(-merit, 1)[:, : min(NEIGHBOURS, len(centres) // 2)]

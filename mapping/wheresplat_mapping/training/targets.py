@@ -14,7 +14,7 @@ from torch import Tensor
 from wheresplat.arrays import Floats, Ints
 from wheresplat.geometry import Camera
 from wheresplat.geometry.viewpoints import unit
-from wheresplat.picture import Picture, reduce
+from wheresplat.picture import Picture, pixel_centres, reduce
 from wheresplat_mapping.geometry import Geometry
 from wheresplat_mapping.survey import Survey
 from wheresplat_mapping.training.sky import find_sky
@@ -44,7 +44,7 @@ def make_guide(
 ) -> Tensor:
     """(4, H / GUIDE_CELL, W / GUIDE_CELL) float16: inverse depth, trust in it, markers and sky."""
     views, tracks, markers = geometry.views, geometry.tracks, marker_map(geometry, view)
-    grid = GUIDE_CELL * (np.moveaxis(np.indices(markers.shape)[::-1], 0, -1) + 0.5)
+    grid = GUIDE_CELL * pixel_centres(*markers.shape[::-1])
     tracked = views.viewpoints[view].project(tracks.points[tracks.tracks[observations]])
     pixels, depths = map(np.concatenate, zip(tracked, survey.scanned(views, view), strict=True))
     inverse_depth, trust = _spread_depth(pixels, 1 / depths, grid)

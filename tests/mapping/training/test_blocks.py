@@ -1,4 +1,5 @@
 from dataclasses import replace
+from unittest.mock import patch
 
 import numpy as np
 import pytest
@@ -69,7 +70,8 @@ def test_blocks_join_with_no_hole_nothing_twice_and_one_exposure(
     whole = blocks.train_site(geometry, *settings).gaussians
     monkeypatch.setattr(partition, "SAME_PLACE", np.inf)
     monkeypatch.setattr(blocks, "train", unevenly_exposed)
-    joined = blocks.train_site(geometry, *settings, block_views=7).gaussians
+    with patch.object(blocks, "BLOCK_VIEWS", 7):
+        joined = blocks.train_site(geometry, *settings).gaussians
     assert len(sizes) > 1
     points = geometry.tracks.points
     np.testing.assert_allclose(joined.means[: len(points)], points, atol=1e-5)

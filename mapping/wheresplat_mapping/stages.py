@@ -1,0 +1,149 @@
+"""The stages that turn a capture into a map."""
+
+from dataclasses import replace
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+from torch import Tensor
+
+from wheresplat.devices import choose_device
+from wheresplat.errors import InputError
+from wheresplat.features import Extractor, make_extractor
+from wheresplat.geometry import Pose, Similarity
+from wheresplat.maps import Keyframe, Map
+from wheresplat.maps.container import Container
+from wheresplat.picture import encode_jpeg
+from wheresplat_mapping.adoption.adopt import adopt
+from wheresplat_mapping.adoption.lining_up import check_photos
+from wheresplat_mapping.capture import Capture, read_capture
+from wheresplat_mapping.check import check_map
+from wheresplat_mapping.compact import compacted
+from wheresplat_mapping.distil import distil
+from wheresplat_mapping.frames.gps import georeference
+from wheresplat_mapping.geometry import Geometry, find_geometry
+from wheresplat_mapping.landmarks import best_tracks, select_landmarks
+from wheresplat_mapping.options import BuildOptions
+from wheresplat_mapping.presets import budget, choose_preset
+from wheresplat_mapping.progress import Note, Progress
+from wheresplat_mapping.survey import Survey, check_survey
+from wheresplat_mapping.training import Trained, train_site
+from wheresplat_mapping.views import Photos, Views
+from wheresplat_mapping.work import Work, fingerprint
+
+KEYS_PER_LANDMARK = 1.3  # more key Gaussians are trained than kept, so that markers can choose
+KEYFRAME_QUALITY = 90
+UNKNOWN_SCALE = "Ignored the units given: recovered poses take their scale from depth or `align`"
+
+
+class Network(NamedTuple):
+    features: str  # "xfeat" or "sift"
+    weights: dict[str, Tensor]
+
+
+class Stages:
+    """What `build` and `extend` share. Long stages keep their results in `folder`."""
+
+    def __init__(self, options: BuildOptions, folder: Path, progress: Progress, note: Note) -> None:
+        self._options, self._folder, self._progress, self._note = options, folder, progress, note
+        self._preset = choose_preset(options.preset, options.compact)
+        self._device = choose_device(options.device)
+
+    def read(self, capture: Path) -> Capture:
+        options = self._options
+        source = read_capture(
+            capture,
+            options.camera,
+            scratch=self._folder,
+            progress=self._progress,
+            points=options.points,
+            splat=options.splat,
+        )
+        if options.units == "metres" and not source.recovered:
+            source = replace(source, units="metres")
+        source = georeference(source)
+        for line in source.notes:
+            self._note(line)
+        if options.units == "metres" and source.units != "metres":
+            self._note(UNKNOWN_SCALE)
+        return source
+
+    def map(self, source: Capture, network: Network) -> Map:
+        photos = self._photos(source)
+        work, extractor = Work(self._folder, source.frames), make_extractor(*network, self._device)
+        count = budget(self._preset.landmarks, len(photos))
+
+        geometry = self._triangulate(work, photos, network, extractor, count)
+        survey = check_survey(geometry, source.cloud, self._note)
+        splat = self._train(work, source, geometry, survey)
+        landmarks, observations = select_landmarks(geometry, splat.gaussians, count)
+        field = distil(splat.gaussians, geometry, extractor, self._device, self._progress)
+        frame, units = self._frame(source, geometry.views.world_from_map, survey)
+
+        if work.reused:
+            self._note(f"Reused from an earlier run: {', '.join(work.reused)}")
+        parts = splat.gaussians, landmarks, observations, _keyframes(geometry.views)
+        record = {"left_out": source.left_out}
+        site = Map(*parts, *network, frame, units, source.earth, record)
+        site = replace(site, background=splat.background, field=field)
+        if self._options.compact:
+            return compacted(site, self._options.seed, self._device, self._progress)
+        return site
+
+    def checked(self, site: Map) -> Map:
+        check = check_map(site, self._options.device, self._progress)
+        return replace(site, record={**site.record, "check": check})
+
+    def _photos(self, source: Capture) -> Photos:
+        photos = Photos(source.frames, self._preset.max_area)
+        if source.splat and self._options.compact:
+            raise InputError(f"a compact map trains its own splat, not {source.splat.path}")
+        if source.splat:
+            check_photos(source.splat, photos)
+        return photos
+
+    def _triangulate(
+        self, work: Work, photos: Photos, network: Network, extractor: Extractor, landmarks: int
+    ) -> Geometry:
+        """With only the tracks that will have key Gaussians."""
+        weights = Container({}, {name: t.numpy() for name, t in network.weights.items()})
+        packed = work.stage(
+            "geometry",
+            (network.features, weights.checksum(), self._preset.max_area),
+            lambda: find_geometry(photos, extractor, self._device, self._progress).pack(),
+        )
+        geometry = Geometry.unpack(packed, photos)
+        keys = best_tracks(geometry.tracks, round(KEYS_PER_LANDMARK * landmarks))
+        return replace(geometry, tracks=geometry.tracks.select(keys))
+
+    def _train(self, work: Work, source: Capture, geometry: Geometry, survey: Survey) -> Trained:
+        preset, seed = self._preset, self._options.seed
+        device, progress = self._device, self._progress
+
+        def compute() -> Container:
+            if source.splat:
+                return Trained(adopt(source.splat, geometry, device, progress)).pack()
+            return train_site(geometry, survey, preset, seed, device, progress).pack()
+
+        return Trained.unpack(work.stage("splat", (preset, seed, fingerprint(source)), compute))
+
+    def _frame(self, source: Capture, frame: Similarity, survey: Survey) -> tuple[Similarity, str]:
+        """The map's `world_from_map`, and that world's units."""
+        if source.recovered and source.units != "metres" and survey.metres:
+            self._note("Scaled the recovered poses to metres by the depth images")
+            scaling = Similarity(survey.metres / frame.scale, Pose(np.eye(3), np.zeros(3)))
+            return scaling @ frame, "metres"
+        return frame, "metres" if survey.metric else source.units
+
+
+def _keyframes(views: Views) -> tuple[Keyframe, ...]:
+    return tuple(
+        Keyframe(
+            frame.name,
+            views.cameras[view],
+            views.poses[view],
+            encode_jpeg(views.photos.grey(view).pixels, KEYFRAME_QUALITY),
+            frame.camera,
+        )
+        for view, frame in enumerate(views.photos.frames)
+    )
