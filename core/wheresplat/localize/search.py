@@ -30,7 +30,7 @@ from wheresplat.maps.landmark_index import LandmarkIndex
 TURNS = (0, 45, 315, 90, 270, 180, 135, 225)  # degrees from upright; XFeat bears about 25
 MIRROR_RATIO = 1.1  # a mirror image that agrees this much better shows the photo to be mirrored
 FIELD_MIRROR_RATIO = 0.7  # the field alone can barely tell: it must clearly prefer the photo
-FIELD_INLIERS = 25  # so many that lead to no pose earn a try on the descriptor field
+FIELD_INLIERS = 120  # that lead to no pose earn a try on the field; fewer hardly ever pass it
 
 
 class Searcher:

@@ -14,6 +14,7 @@ DEPTH_WEIGHT = 1.0
 MARKER_WEIGHT = 0.02
 SKY_WEIGHT, SOLID_WEIGHT = 0.15, 0.05  # against alpha in the sky, and against its lack elsewhere
 NORMAL_WEIGHT = 0.2
+EARLY_NORMALS = 1.6  # times that, while surfaces are still being flattened
 MAX_DISAGREEMENT = 0.15  # 1 - cosine: about 30 degrees
 NORMAL_STRIDE = 2  # px between the depths that a normal is taken from
 
@@ -35,7 +36,7 @@ def view_loss(drawn: Rendering, colour: Tensor, target: Target) -> Tensor:
     return loss
 
 
-def normal_loss(drawn: Rendering, camera: Camera) -> Tensor:
+def normal_loss(drawn: Rendering, camera: Camera, sharpening: bool) -> Tensor:
     """How far the Gaussians' own normals are from those of the surface that they make together."""
     step = NORMAL_STRIDE
     depth, alpha, normals = (
@@ -44,8 +45,10 @@ def normal_loss(drawn: Rendering, camera: Camera) -> Tensor:
     centre = (camera.principal_point - 0.5) / step + 0.5
     coarse = Camera.pinhole(depth.shape[1], depth.shape[0], *camera.focal / step, *centre)
     agreement = (depth_normals(1 / depth.clamp_min(1e-2), coarse) * normals[:, 1:-1, 1:-1]).sum(0)
-    # Capped, because across a jump in depth they should not agree.
-    return NORMAL_WEIGHT * (alpha[1:-1, 1:-1] - agreement).clamp_max(MAX_DISAGREEMENT).mean()
+    misses = alpha[1:-1, 1:-1] - agreement
+    if sharpening:  # across a jump in depth they should not agree
+        return NORMAL_WEIGHT * misses.clamp_max(MAX_DISAGREEMENT).mean()
+    return EARLY_NORMALS * NORMAL_WEIGHT * misses.mean()
 
 
 def ssim(a: Tensor, b: Tensor) -> Tensor:

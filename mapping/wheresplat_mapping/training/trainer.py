@@ -25,7 +25,7 @@ FULL_SIZE_FROM = 0.35
 DENSIFY_AT = (0.1, 0.2, 0.3, 0.42, 0.54, 0.66)
 RESET_AT = 0.11
 SEED_SHARE = 0.6  # of the budget
-GUESSES_UNTIL = 1000  # steps, after which the photos know better than depth between the tracks
+SHARPEN_FROM = 1000  # steps: by then the photos know edges better than depth between tracks does
 DAMPING = 0.1  # of the learning rate, for view-dependent colour
 
 
@@ -78,7 +78,7 @@ def train(
         reduction, pose = 2 if done < FULL_SIZE_FROM else 1, views.poses[view]
         picture, gaussians = views.photos.picture(view), _damped(population.gaussians)
         target = random_window(picture, guides[view], reduction, preset.step_area, rng, device)
-        if step >= GUESSES_UNTIL:
+        if sharpening := step >= SHARPEN_FROM:
             target = replace(target, trust=target.trust.square())
         extra = torch.cat([gaussians.marker_logits.sigmoid()[:, None], gaussians.lights], 1)
         drawn = render(gaussians, target.camera, pose, extra, planes=True)
@@ -86,7 +86,7 @@ def train(
         colour = appearance.colour(view, drawn, target, pose)
         loss = view_loss(drawn, colour, appearance.without_transients(colour, target))
         if reduction == 1:
-            loss = loss + normal_loss(drawn, target.camera)
+            loss = loss + normal_loss(drawn, target.camera, sharpening)
             loss = loss + stereo.loss(view, drawn, target.camera, rng)
         loss.backward()
         population.step(drawn.footprints, done)
