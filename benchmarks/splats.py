@@ -37,7 +37,6 @@ OFF = {
     "saliency": {"wheresplat_mapping.compact._saliency": lambda site: np.ones(len(site.points))},
     "marker": {"wheresplat_mapping.landmarks._markers": lambda *_: 1.0},
     "field": {f"{QUERY}.search.FIELD_INLIERS": math.inf},
-    "one-to-one": {f"{QUERY}.match.one_to_one": lambda *found: found},
     "splat": {
         f"{QUERY}.refine.RENDER_PATCHES": 0,
         f"{QUERY}.render_patches.HIDDEN_RATIO": math.inf,
@@ -151,8 +150,6 @@ def compact(args):
         site = build(scene / "map", "compact", args, off, retrain=False, compact=True)
         size = (args.out / f"{site.name}.wsmap").stat().st_size / 1e6
         yield off, f"{size:.2f} MB; {localized(site, scene)}"
-        if not off:
-            yield "one-to-one", localized(site, scene, "one-to-one")
 
 
 def shared(name, args):

@@ -3,7 +3,6 @@ import torch.nn.functional as F
 
 from wheresplat import Localizer, Map
 from wheresplat.evaluation import score
-from wheresplat.localize.match import one_to_one
 from wheresplat.splats.field import decode
 from wheresplat_mapping import compact
 from wheresplat_mapping.progress import silent
@@ -26,14 +25,6 @@ def test_a_compact_map_is_smaller_and_still_localizes(
     figures = score(queries, [localizer.localize(query.path, query.camera) for query in queries])
     assert (figures["answered"], figures["wrong"]) == (6, 0)
     assert figures["median_cm"] < 0.3
-
-
-def test_no_two_keypoints_are_assigned_one_landmark():
-    landmarks = np.array([[7, 8], [7, 7], [7, -1], [9, 7]])
-    similarities = np.array([[0.9, 0.85], [0.8, 0.7], [0.6, 0.0], [0.3, 0.2]])
-    similarities, landmarks = one_to_one(similarities, landmarks)
-    assert landmarks[:, 0].tolist() == [8, 7, 7, 9]
-    assert similarities[:, 0].tolist() == [0.85, 0.8, 0, 0]
 
 
 def test_landmarks_in_one_spot_are_taken_once():

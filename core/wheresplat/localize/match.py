@@ -5,8 +5,6 @@ from dataclasses import dataclass, replace
 from typing import Literal
 
 import numpy as np
-from scipy.sparse import csr_array, eye_array, hstack
-from scipy.sparse.csgraph import min_weight_full_bipartite_matching
 
 from wheresplat.arrays import Floats, Ints
 from wheresplat.features import Extractor, Features
@@ -21,7 +19,6 @@ MIN_KEYPOINTS = 700
 DENSE_RATIO = 4
 GLANCE_AREA = 400_000  # px^2, for the turns that are tried in vain on most refused photos
 NEIGHBOURS = 3  # beyond the first, they reveal a second place that looks the same
-MIN_ASSIGNED = 0.4  # cosine
 
 Effort = Literal["glance", "usual", "dense"]
 
@@ -52,8 +49,6 @@ def match(
     features: Features, picture: Picture, index: LandmarkIndex, site: Map, finder: SightingFinder
 ) -> Matches:
     similarities, landmarks = index.search(features.descriptors, NEIGHBOURS, finder.covisibility)
-    if site.decoder:  # a compact map, whose few landmarks each draw many keypoints
-        similarities, landmarks = one_to_one(similarities, landmarks)
     real = landmarks >= 0
     usable = np.flatnonzero(real.any(1) & lookup(picture.valid, features.pixels))
     order = usable[np.argsort(-similarities[usable, 0], kind="stable")]
@@ -61,21 +56,3 @@ def match(
     landmarks = np.where(real, landmarks, np.take_along_axis(landmarks, real.argmax(1)[:, None], 1))
     points = site.points.take(landmarks, 0)
     return Matches(features.pixels[order], landmarks, points, finder.pixel_sizes(landmarks))
-
-
-def one_to_one(similarities: Floats, landmarks: Ints) -> tuple[Floats, Ints]:
-    """SplatLoc's assignment: no two keypoints put the same landmark first. One that gets none
-    keeps its neighbours, with no similarity."""
-    count = len(landmarks)
-    rows, ranks = np.nonzero((landmarks >= 0) & (similarities > MIN_ASSIGNED))
-    distinct, columns = np.unique(landmarks[rows, ranks], return_inverse=True)
-    # A landmark with two descriptors may be listed twice; its first listing is the better.
-    _, once = np.unique(rows * len(distinct) + columns, return_index=True)
-    costs = csr_array(
-        ((2 - similarities[rows, ranks])[once], (rows[once], columns[once])), (count, len(distinct))
-    )
-    chosen = min_weight_full_bipartite_matching(hstack([costs, 2 * eye_array(count)], "csr"))[1]
-    assigned = landmarks == np.append(distinct, np.full(count, -2))[chosen, None]
-    order = np.argsort(~assigned, 1, kind="stable")
-    kept = np.take_along_axis(similarities * assigned, order, 1)
-    return kept, np.take_along_axis(landmarks, order, 1)
