@@ -28,6 +28,7 @@ def calls(monkeypatch, map_path, site):
 def test_every_build_option_is_passed_on(run, calls):
     values = {
         "preset": "best",
+        "compact": True,
         "features": "xfeat",
         "weights": Path("w.pt"),
         "camera": Camera.pinhole(640, 480, 525, 525, 320, 240),
@@ -40,7 +41,8 @@ def test_every_build_option_is_passed_on(run, calls):
     }
     for field in fields(BuildOptions):
         value = values[field.name]
-        assert run("build", "walk.mp4", "-o", "a.wsmap", f"--{field.name}", value).code == 0
+        option = [f"--{field.name}"] + ([] if value is True else [value])
+        assert run("build", "walk.mp4", "-o", "a.wsmap", *option).code == 0
         assert calls.pop() == (
             Path("walk.mp4"),
             Path("a.wsmap"),

@@ -1,5 +1,6 @@
 """Named arrays and a JSON header in one checksummed safetensors file."""
 
+import contextlib
 import hashlib
 import json
 from dataclasses import dataclass
@@ -41,7 +42,7 @@ class Container:
         write_atomically(path, safetensors.numpy.save(*self._content()))
 
     def dump(self, path: Path) -> None:
-        """As `write`, without two copies in memory, for a file that may be left damaged."""
+        """As `write`, without two copies in memory, for a file that a kill may leave damaged."""
         arrays, metadata = self._content()
         try:
             path.parent.mkdir(parents=True, exist_ok=True)
@@ -50,6 +51,8 @@ class Container:
             safetensors.numpy.save_file(arrays, path, metadata)
             path.chmod(mode)
         except (OSError, safetensors.SafetensorError) as error:
+            with contextlib.suppress(OSError):
+                path.unlink()
             raise InputError(f"cannot write {path}: {error}") from error
 
     def _content(self) -> tuple[Arrays, dict[str, str]]:
