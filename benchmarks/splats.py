@@ -39,7 +39,7 @@ OFF = {
     "field": {f"{QUERY}.search.FIELD_INLIERS": math.inf},
     "splat": {
         f"{QUERY}.refine.RENDER_PATCHES": 0,
-        f"{QUERY}.render_patches.HIDDEN_RATIO": math.inf,
+        f"{QUERY}.render_patches.HIDDEN_RATIO": 1e9,
     },
 }
 

@@ -9,11 +9,12 @@ from wheresplat.localize.match import NEIGHBOURS
 from wheresplat.localize.quality import flaw
 from wheresplat.localize.query import Query
 from wheresplat.localize.result import Localized, MapIdentity, NotLocalized, Reason, Result
-from wheresplat.localize.verify import Candidate
+from wheresplat.localize.verify import CONFIRMED_PX, Candidate
 from wheresplat.localize.visits import visits_covariance
 from wheresplat.maps import Map
 
 RIVAL_RATIO = 0.5  # of the best candidate's support: a rival with more makes the photo ambiguous
+SHARED_RATIO = 0.75  # likewise, for a rival whose landmarks are where the best one expects them
 PRIOR_RATIO = 0.7  # a prior may choose among candidates this near to the best, but no worse one
 
 
@@ -33,7 +34,7 @@ def decide(site: Map, findings: Findings, prior: Prior | None = None) -> Result:
             return NotLocalized(Reason.UNKNOWN_PLACE, message)
         candidates = inside if _can_choose(site, candidates, prior) else candidates
     best = candidates[0]
-    close = [_in_world(site, c) for c in candidates if c.support > RIVAL_RATIO * best.support]
+    close = [_in_world(site, c) for c in candidates if c is best or _rivals(c, best)]
     if len(close) > 1:
         message = "The photo fits several places. Send a tight position prior, or another view."
         return NotLocalized(Reason.AMBIGUOUS, message, tuple(close))
@@ -48,6 +49,13 @@ def decide(site: Map, findings: Findings, prior: Prior | None = None) -> Result:
     if findings.recalibrated and best is findings.candidates[0]:
         best = best.covering(findings.recalibrated)
     return _localized(site, query, best)
+
+
+def _rivals(other: Candidate, best: Candidate) -> bool:
+    """A pose that fits only a table top, which the best pose fits too, is not another place."""
+    points = other.points[other.confirmed]  # a rig's first photo may have none
+    shared = len(points) > 0 and other.estimate.step_px(best.estimate, points, 0.5) < CONFIRMED_PX
+    return other.support > (SHARED_RATIO if shared else RIVAL_RATIO) * best.support
 
 
 def _can_choose(site: Map, candidates: list[Candidate], prior: Prior) -> bool:
