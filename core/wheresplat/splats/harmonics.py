@@ -13,6 +13,13 @@ def constant_harmonics(colours: Tensor) -> Tensor:
     return ((colours - 0.5) / CONSTANT_BASIS)[:, None]
 
 
+def brightened(harmonics: Tensor, gain: Tensor, bias: Tensor | float = 0) -> Tensor:
+    """(N, K, 3) harmonics whose colours are `gain` times these plus `bias`; each is (N or 1, C)."""
+    scaled = harmonics * gain[:, None]
+    scaled[:, :1] += constant_harmonics(gain / 2 + bias)
+    return scaled
+
+
 def shade(harmonics: Tensor, directions: Tensor) -> Tensor:
     """The (N, 3) colours of (N, K, 3) harmonics seen along (N, 3) directions of any length."""
     if harmonics.shape[1] == 1:

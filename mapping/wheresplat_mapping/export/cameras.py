@@ -19,11 +19,11 @@ View = tuple[str, Camera, Pose]  # a photo's name, camera and cam_from_world
 
 def export_cameras(site: Map, output: str | PathLike[str], *, device: str = "auto") -> None:
     """A transforms.json if the name ends in .json, and otherwise a folder with a COLMAP model."""
-    path, frame = Path(output), site.world_from_map
+    path = Path(output)
     # The usual names are those of the capture's own poses, which may hold more than we write.
     if path.exists() and not (path.is_dir() and not any(path.iterdir())):
         raise InputError(f"{path} exists, and cameras are never written over anything")
-    views = [(k.name, k.source, frame.move_camera(k.cam_from_map)) for k in site.keyframes]
+    views = [(k.name, k.source, site.to_world(k.cam_from_map)) for k in site.keyframes]
     if path.suffix.lower() == ".json":
         write_atomically(path, encode_transforms(views))
     elif path.suffix.lower() in (".ply", ".glb", ".txt", ".bin"):

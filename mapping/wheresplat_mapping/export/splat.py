@@ -31,7 +31,7 @@ def export_splat(site: Map, output: str | PathLike[str]) -> Exported:
     check_writable(cameras)
     drawn = site.gaussians[site.gaussians.opacity_logits >= MIN_OPACITY_LOGIT]
     moved = move_gaussians(drawn, Similarity(1, Pose(np.eye(3), -origin)) @ frame)
-    views = [(k.name, k.camera, frame.move_camera(k.cam_from_map)) for k in site.keyframes]
+    views = [(k.name, k.camera, site.to_world(k.cam_from_map)) for k in site.keyframes]
     write_atomically(
         output, encode_splat(moved.with_harmonics(VIEWER_HARMONICS), origin, site.units)
     )

@@ -130,8 +130,8 @@ class _Views:
         return self._known[key]
 
     def _view(self, name: str, folder: Path | None) -> _View | str:
-        own, frame = self._find(name), self._site.world_from_map
-        mapped = own and _View(own.name, own.source, frame.move_camera(own.cam_from_map))
+        own = self._find(name)
+        mapped = own and _View(own.name, own.source, self._site.to_world(own.cam_from_map))
         if folder is None or not (folder / name).is_file():
             return mapped or "no such photo is in the map, or beside the picks"
         try:

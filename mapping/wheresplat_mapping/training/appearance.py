@@ -12,7 +12,7 @@ from torch import Tensor
 from wheresplat.geometry import Pose
 from wheresplat.picture import reduce
 from wheresplat.splats import Gaussians, Rendering
-from wheresplat.splats.harmonics import constant_harmonics, shade
+from wheresplat.splats.harmonics import brightened, shade
 from wheresplat.splats.lighting import draw_sky
 from wheresplat_mapping.geometry import Geometry
 from wheresplat_mapping.training.targets import Target
@@ -99,9 +99,7 @@ class Appearance:
     def exposed(self, harmonics: Tensor) -> Tensor:
         """Only the photos' exposures relative to each other are learned; take on their mean."""
         gain, bias = self._mean_look().cpu().T[:2]
-        harmonics = harmonics * (1 + gain)
-        harmonics[:, :1] += constant_harmonics(((1 + gain) / 2 + bias)[None])
-        return harmonics
+        return brightened(harmonics, 1 + gain[None], bias)
 
     def background(self, sky_shares: Tensor) -> Tensor:
         """The mean sky of the views, by the share of each that is sky; else one plain colour."""

@@ -9,7 +9,7 @@ from scipy.spatial import KDTree
 
 from wheresplat.arrays import Floats, Ints
 from wheresplat.splats import Gaussians
-from wheresplat.splats.harmonics import constant_harmonics, shade
+from wheresplat.splats.harmonics import brightened, shade
 from wheresplat_mapping.geometry import Geometry
 from wheresplat_mapping.presets import Preset, budget
 from wheresplat_mapping.progress import Progress
@@ -87,7 +87,9 @@ def _joined(parts: list[Trained], seen: list[Ints], owners: Ints) -> Trained:
     whole = _concatenated([keys[torch.from_numpy(drawn)], *rest])
     gains = np.r_[gains[owners], gains.repeat([len(cover) for cover in rest])]
     skies = [part.background for part in parts if part.background is not None]
-    return Trained(_brightened(whole, gains), torch.stack(skies).mean(0) if skies else None)
+    harmonics = brightened(whole.harmonics, torch.from_numpy(gains).float()[:, None])
+    background = torch.stack(skies).mean(0) if skies else None
+    return Trained(replace(whole, harmonics=harmonics), background)
 
 
 def _gains(blocks: Ints, owners: Ints, greys: Floats, owners_greys: Floats) -> Floats:
@@ -104,13 +106,6 @@ def _gains(blocks: Ints, owners: Ints, greys: Floats, owners_greys: Floats) -> F
         np.linalg.lstsq(weights[:, None] * differences, weights * np.log(ratios))[0]
     )
     return gains
-
-
-def _brightened(gaussians: Gaussians, gains: Floats) -> Gaussians:
-    factors = torch.from_numpy(gains).float()[:, None]
-    harmonics = gaussians.harmonics * factors[..., None]
-    harmonics[:, :1] += constant_harmonics(factors / 2)
-    return replace(gaussians, harmonics=harmonics)
 
 
 def _concatenated(parts: list[Gaussians]) -> Gaussians:

@@ -7,6 +7,7 @@ import torch
 
 from wheresplat.features import make_extractor
 from wheresplat.splats import render
+from wheresplat.splats.harmonics import brightened
 from wheresplat_mapping.capture import read_capture
 from wheresplat_mapping.geometry import find_geometry
 from wheresplat_mapping.presets import PRESETS
@@ -65,7 +66,8 @@ def test_blocks_join_with_no_hole_nothing_twice_and_one_exposure(
     def unevenly_exposed(part, *arguments):
         sizes.append(len(part.views))
         trained, gain = honest(part, *arguments), np.array([1.3 if len(sizes) % 2 else 1 / 1.3])
-        return replace(trained, gaussians=blocks._brightened(trained.gaussians, gain))
+        harmonics = brightened(trained.gaussians.harmonics, torch.tensor(gain).float()[:, None])
+        return replace(trained, gaussians=replace(trained.gaussians, harmonics=harmonics))
 
     whole = blocks.train_site(geometry, *settings).gaussians
     monkeypatch.setattr(partition, "SAME_PLACE", np.inf)
