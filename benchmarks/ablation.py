@@ -16,9 +16,9 @@ from scipy.spatial.transform import Rotation
 from tables import print_table
 
 from wheresplat import Localized, Localizer, Map, Pose
-from wheresplat.evaluation import read_queries
-from wheresplat.photos import read_photo
-from wheresplat.picture import prepare
+from wheresplat.evaluation.poses import read_queries
+from wheresplat.geometry.picture import prepare
+from wheresplat.io.photos import read_photo
 from wheresplat.splats import render
 
 STEPS, RATE = 250, 5e-4

@@ -14,11 +14,11 @@ import numpy as np
 import torch
 
 from wheresplat import Camera, Pose
-from wheresplat.evaluation import read_queries
+from wheresplat.evaluation.poses import read_queries
 from wheresplat.features import make_extractor
 from wheresplat.features.weights import load_weights
 from wheresplat.geometry.viewpoints import Viewpoints, unit
-from wheresplat.maps import Keyframe, Landmarks, Observations
+from wheresplat.maps.parts import Keyframe, Landmarks, Observations
 from wheresplat.splats import Gaussians
 from wheresplat.splats.harmonics import constant_harmonics
 from wheresplat_mapping.capture import Frame, write_colmap_text

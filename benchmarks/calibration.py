@@ -13,7 +13,7 @@ import numpy as np
 from tables import print_table
 
 from wheresplat import Camera, Localizer, Map
-from wheresplat.evaluation import KnownQuery, score
+from wheresplat.evaluation.poses import KnownQuery, score
 from wheresplat_mapping import BuildOptions, build_map
 from wheresplat_mapping.synthetic import Room, write_scene
 

@@ -19,7 +19,7 @@ import numpy as np
 from tables import print_table
 
 from wheresplat import Localized, Localizer
-from wheresplat.evaluation import read_queries, score
+from wheresplat.evaluation.poses import read_queries, score
 from wheresplat_mapping import BuildOptions, build_map
 from wheresplat_mapping.capture import read_capture
 from wheresplat_mapping.frames.alignment import align_to_cameras

@@ -16,9 +16,9 @@ from scipy.spatial.transform import Rotation
 from tables import print_table
 
 from wheresplat import Camera, Localized, Localizer, Map, Pose
-from wheresplat.evaluation import read_queries, score
+from wheresplat.evaluation.poses import read_queries, score
 from wheresplat.geometry.undistort import undistort
-from wheresplat.photos import read_photo
+from wheresplat.io.photos import read_photo
 
 
 def pixels_of(query):

@@ -27,9 +27,9 @@ from service import Bench, ask, change, get
 from tables import print_table
 
 from wheresplat import Map
-from wheresplat.evaluation import read_queries
+from wheresplat.evaluation.poses import read_queries
 from wheresplat.geometry.earth import Georeference
-from wheresplat.lists import format_pose
+from wheresplat.io.lists import format_pose
 from wheresplat.localize.result import placement
 
 WHERESPLAT = [sys.executable, "-m", "wheresplat_cli"]
@@ -97,7 +97,7 @@ def start(args, work):
 def command_lines(args, name, work):
     path, folder = map_of(args, name), args.scenes / name / "queries"
     site, queries = Map.load(path), queries_of(args, name)
-    centres = zip(site.keyframes, site.outline().centres, strict=True)
+    centres = zip(site.keyframes, site.info().centres, strict=True)
     lines = [f"{keyframe.name} {x} {y} {z}" for keyframe, (x, y, z) in centres]
     (work / "cameras.txt").write_text("\n".join(["name x y z", *lines]))
     poses = "".join(format_pose(q.name, q.cam_from_world) + "\n" for q in queries)

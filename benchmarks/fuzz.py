@@ -35,15 +35,15 @@ from tables import print_table
 
 from wheresplat import Camera, Client, InputError, Localizer, Map
 from wheresplat.errors import MAX_MESSAGE
-from wheresplat.lists import read_camera, read_intrinsics, read_poses
+from wheresplat.io.lists import read_camera, read_intrinsics, read_poses
 from wheresplat.maps.container import Container, read_container
-from wheresplat.maps.outline import Outline
+from wheresplat.maps.info import MapInfo
 from wheresplat_cli.summary import show_summary
 from wheresplat_mapping.capture import read_capture
+from wheresplat_mapping.capture.formats.cloud import read_cloud
+from wheresplat_mapping.capture.formats.splat import read_splat
 from wheresplat_mapping.capture.planes import read_depth, read_valid
 from wheresplat_mapping.export import export_splat
-from wheresplat_mapping.formats.cloud import read_cloud
-from wheresplat_mapping.formats.splat import read_splat
 from wheresplat_mapping.frames.survey import read_picks, read_positions
 from wheresplat_mapping.report import write_report
 
@@ -171,7 +171,7 @@ def use_splat(path):
 
 
 def use_map(path, photo):
-    outline = Outline.read(path)
+    outline = MapInfo.read(path)
     show_summary(outline, path)
     json.dumps([outline.describe(), outline.record], allow_nan=False)
     site = Map.load(path)

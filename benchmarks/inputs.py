@@ -19,7 +19,7 @@ import torch
 from PIL import Image
 
 from wheresplat import Camera, Localizer, Map, Pose
-from wheresplat.evaluation import read_queries, score
+from wheresplat.evaluation.poses import read_queries, score
 from wheresplat_mapping import BuildOptions, build_map
 from wheresplat_mapping.capture import read_capture, write_colmap_text
 from wheresplat_mapping.export import export_splat

@@ -14,7 +14,7 @@ from scipy.spatial import KDTree
 from tables import print_table
 
 from wheresplat import Camera, Map
-from wheresplat.picture import pixel_centres
+from wheresplat.geometry.picture import pixel_centres
 from wheresplat_mapping.mesh import make_mesh
 from wheresplat_mapping.mesh.volume import cell_keys
 from wheresplat_mapping.synthetic import Room

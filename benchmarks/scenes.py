@@ -55,8 +55,8 @@ def evaluate(scene, path, args):
     import torch
 
     from wheresplat import Localized, Localizer, Map
-    from wheresplat.evaluation import read_queries, score
-    from wheresplat.lists import format_pose
+    from wheresplat.evaluation.poses import read_queries, score
+    from wheresplat.io.lists import format_pose
 
     localizer = Localizer(Map.load(path), device=args.device)
     localizer.warm_up()

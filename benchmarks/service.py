@@ -31,7 +31,7 @@ import numpy as np
 import psutil
 
 from wheresplat import Localizer, Map
-from wheresplat.evaluation import KnownQuery, read_queries
+from wheresplat.evaluation.poses import KnownQuery, read_queries
 
 ADMIN_KEY = "benchmark"
 OVERLOAD, OVERLOAD_S = 10, 60

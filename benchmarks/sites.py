@@ -61,7 +61,7 @@ def query(args, path, queries, strangers):
     from building import CAMERA
 
     from wheresplat import Localized, Localizer, Map
-    from wheresplat.evaluation import score
+    from wheresplat.evaluation.poses import score
 
     start = time.perf_counter()
     localizer = Localizer(Map.load(path), device=args.device)

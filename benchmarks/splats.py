@@ -21,8 +21,8 @@ from surfaces import room_errors, sensor_error, sky_cover
 from tables import print_table
 
 from wheresplat import Camera, Localized, Localizer, Map
-from wheresplat.evaluation import read_queries, score
-from wheresplat.fidelity import Judge, mean_fidelity
+from wheresplat.evaluation.image_metrics import ImageMetrics, mean_fidelity
+from wheresplat.evaluation.poses import read_queries, score
 from wheresplat_mapping import BuildOptions, build_map
 from wheresplat_mapping.capture import read_capture, write_colmap_text
 from wheresplat_mapping.synthetic import Room, write_scene
@@ -34,8 +34,10 @@ OFF = {
     "normal consistency": {f"{TRAINING}.losses.NORMAL_WEIGHT": 0},
     "multi-view losses": {f"{TRAINING}.stereo.{n}_WEIGHT": 0 for n in ("NCC", "ROUND_TRIP")},
     "appearance": {f"{TRAINING}.trainer.VARIED_LIGHT": math.inf},
-    "saliency": {"wheresplat_mapping.compact._saliency": lambda site: np.ones(len(site.points))},
-    "marker": {"wheresplat_mapping.landmarks._markers": lambda *_: 1.0},
+    "saliency": {
+        "wheresplat_mapping.landmarks.compact._saliency": lambda site: np.ones(len(site.points))
+    },
+    "marker": {"wheresplat_mapping.landmarks.selection._markers": lambda *_: 1.0},
     "field": {f"{QUERY}.search.FIELD_INLIERS": math.inf},
     "splat": {
         f"{QUERY}.refine.RENDER_PATCHES": 0,
@@ -90,7 +92,7 @@ def localized(site, scene, off=""):
 
 
 def fidelity(site, photos, split=False):
-    judge = Judge(site, torch.device("cpu"))
+    judge = ImageMetrics(site, torch.device("cpu"))
     found = [judge.compare(p.path, p.camera, p.cam_from_world, split=split) for p in photos]
     return "{psnr_db:.1f} dB, SSIM {ssim:.3f}, on {seen_share:.0%}".format(**mean_fidelity(found))
 

@@ -3,9 +3,9 @@
 import numpy as np
 
 from wheresplat import Renderer
+from wheresplat.geometry.picture import pixel_centres, prepare
 from wheresplat.geometry.viewpoints import dot, unit
-from wheresplat.photos import read_photo
-from wheresplat.picture import pixel_centres, prepare
+from wheresplat.io.photos import read_photo
 from wheresplat_mapping.capture.planes import read_depth
 from wheresplat_mapping.training.sky import find_sky
 

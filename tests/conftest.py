@@ -11,7 +11,7 @@ import torch
 from playwright.sync_api import sync_playwright
 
 from wheresplat import Camera, Localizer, Map, Pose
-from wheresplat.evaluation import read_queries
+from wheresplat.evaluation.poses import read_queries
 from wheresplat.geometry import Similarity
 from wheresplat_mapping import BuildOptions, build_map
 from wheresplat_mapping.synthetic import Room, write_scene

@@ -7,8 +7,8 @@ from pathlib import Path
 import pytest
 
 from wheresplat import Camera, InputError
-from wheresplat.lists import read_poses
-from wheresplat_mapping.formats.cloud import read_cloud
+from wheresplat.io.lists import read_poses
+from wheresplat_mapping.capture.formats.cloud import read_cloud
 
 
 def test_damaged_files_are_read_soundly_or_refused_clearly():

@@ -4,8 +4,8 @@ from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
 from wheresplat import Client, InputError, Localized, Localizer, NotLocalized
-from wheresplat.evaluation import KnownQuery, score
-from wheresplat.fidelity import Judge, mean_fidelity
+from wheresplat.evaluation.image_metrics import ImageMetrics, mean_fidelity
+from wheresplat.evaluation.poses import KnownQuery, score
 from wheresplat.localize.result import Result
 from wheresplat_cli.progress import progress_display
 from wheresplat_cli.summary import error_text
@@ -101,7 +101,7 @@ def _fidelity(
     localizer: Localizer, queries: list[KnownQuery], results: list[Result | None]
 ) -> dict[str, float | None]:
     """Of renders at the true poses, for the readable photos whose camera is known or was found."""
-    judge, found = Judge(localizer.map, localizer.device), []
+    judge, found = ImageMetrics(localizer.map, localizer.device), []
     for query, result in zip(queries, results, strict=True):
         camera = query.camera or (result.camera if isinstance(result, Localized) else None)
         if result and camera:

@@ -9,9 +9,9 @@ from tempfile import TemporaryDirectory
 from PIL import Image, ImageDraw
 
 from wheresplat import Camera, InputError, Localized, Localizer
-from wheresplat.evaluation import KnownQuery
-from wheresplat.files import write_atomically
-from wheresplat.photos import read_photo
+from wheresplat.evaluation.poses import KnownQuery
+from wheresplat.io.files import write_atomically
+from wheresplat.io.photos import read_photo
 from wheresplat_mapping.synthetic import Room, write_scene
 
 CAMERA = Camera.pinhole(640, 480, 500, 500, 320, 240)

@@ -5,8 +5,8 @@ from collections.abc import Container, Sequence
 from pathlib import Path
 
 from wheresplat.errors import InputError
-from wheresplat.lists import photo_name
-from wheresplat.photos import find_photos
+from wheresplat.io.lists import photo_name
+from wheresplat.io.photos import find_photos
 from wheresplat_cli.terminal import note
 
 

@@ -5,9 +5,9 @@ from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
 from wheresplat import InputError, Map, Pose
-from wheresplat.files import check_writable, write_atomically
-from wheresplat.lists import format_pose
-from wheresplat.photos import SUFFIXES
+from wheresplat.io.files import check_writable, write_atomically
+from wheresplat.io.lists import format_pose
+from wheresplat.io.photos import SUFFIXES
 from wheresplat.tables import check_table
 
 Inputs = Sequence[Path | str | None]

@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING, Any
 from wheresplat_cli.terminal import show_rows
 
 if TYPE_CHECKING:
-    from wheresplat.maps.outline import Outline
+    from wheresplat.maps.info import MapInfo
 
 
-def show_summary(site: Outline, path: Path, seconds: float | None = None) -> None:
+def show_summary(site: MapInfo, path: Path, seconds: float | None = None) -> None:
     """`seconds` is how long the map took to build."""
     left_out = site.record.get("left_out")
     rows = {

@@ -10,8 +10,8 @@ if TYPE_CHECKING:
     from wheresplat.localize.localizer import Localizer
     from wheresplat.localize.result import Localized, NotLocalized, Reason
     from wheresplat.localize.rig import Shot
-    from wheresplat.maps import Map
-    from wheresplat.renderer import Renderer
+    from wheresplat.maps.map import Map
+    from wheresplat.maps.renderer import Renderer
 
 __all__ = [
     "Camera",
@@ -34,11 +34,11 @@ _HOMES = {
     "InputError": "errors",
     "Localized": "localize.result",
     "Localizer": "localize.localizer",
-    "Map": "maps",
+    "Map": "maps.map",
     "NotLocalized": "localize.result",
     "Pose": "geometry",
     "Reason": "localize.result",
-    "Renderer": "renderer",
+    "Renderer": "maps.renderer",
     "Shot": "localize.rig",
 }
 

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from wheresplat.errors import InputError
-from wheresplat.files import write_atomically
+from wheresplat.io.files import write_atomically
 
 Row = dict[str, Any]
 

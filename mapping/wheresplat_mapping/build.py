@@ -5,7 +5,7 @@ from pathlib import Path
 
 from wheresplat.errors import InputError
 from wheresplat.features.weights import load_weights
-from wheresplat.maps import Map
+from wheresplat.maps.map import Map
 from wheresplat_mapping.options import BuildOptions
 from wheresplat_mapping.progress import Note, Progress, silent
 from wheresplat_mapping.stages import Network, Stages

@@ -12,7 +12,7 @@ from wheresplat import Localized, Localizer, Map
 from wheresplat.arrays import Floats
 from wheresplat.errors import InputError
 from wheresplat.geometry import Pose, Similarity
-from wheresplat.localize.visits import placement_doubt
+from wheresplat.localize.pose.visits import placement_doubt
 from wheresplat_mapping.capture import Capture
 from wheresplat_mapping.frames.similarity import fit_similarity
 from wheresplat_mapping.merge import merge_maps

@@ -10,7 +10,8 @@ from numpy.typing import NDArray
 from scipy.spatial import KDTree
 
 from wheresplat.geometry import Similarity
-from wheresplat.maps import Landmarks, Map, Observations
+from wheresplat.maps.map import Map
+from wheresplat.maps.parts import Landmarks, Observations
 from wheresplat.splats import Gaussians
 from wheresplat_mapping.moving import move_gaussians
 

@@ -11,24 +11,25 @@ from wheresplat.devices import choose_device
 from wheresplat.errors import InputError
 from wheresplat.features import Extractor, make_extractor
 from wheresplat.geometry import Pose, Similarity
-from wheresplat.maps import Keyframe, Map
+from wheresplat.geometry.picture import encode_jpeg
 from wheresplat.maps.container import Container
-from wheresplat.picture import encode_jpeg
-from wheresplat_mapping.adoption.adopt import adopt
-from wheresplat_mapping.adoption.lining_up import check_photos
+from wheresplat.maps.map import Map
+from wheresplat.maps.parts import Keyframe
 from wheresplat_mapping.capture import Capture, read_capture
-from wheresplat_mapping.check import check_map
-from wheresplat_mapping.compact import compacted
-from wheresplat_mapping.distil import distil
+from wheresplat_mapping.capture.views import Photos, Views
 from wheresplat_mapping.frames.gps import georeference
-from wheresplat_mapping.geometry import Geometry, find_geometry
-from wheresplat_mapping.landmarks import best_tracks, select_landmarks
+from wheresplat_mapping.landmarks.compact import compacted
+from wheresplat_mapping.landmarks.distil import distil
+from wheresplat_mapping.landmarks.selection import best_tracks, select_landmarks
+from wheresplat_mapping.landmarks.self_check import check_map
 from wheresplat_mapping.options import BuildOptions
 from wheresplat_mapping.presets import budget, choose_preset
 from wheresplat_mapping.progress import Note, Progress
-from wheresplat_mapping.survey import Survey, check_survey
 from wheresplat_mapping.training import Trained, train_site
-from wheresplat_mapping.views import Photos, Views
+from wheresplat_mapping.training.splat_import.keys import adopt
+from wheresplat_mapping.training.splat_import.lining_up import check_photos
+from wheresplat_mapping.triangulation.depth_priors import Survey, check_survey
+from wheresplat_mapping.triangulation.geometry import Geometry, find_geometry
 from wheresplat_mapping.work import Work, fingerprint
 
 KEYS_PER_LANDMARK = 1.3  # more key Gaussians are trained than kept, so that markers can choose

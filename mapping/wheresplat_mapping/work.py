@@ -8,7 +8,7 @@ from importlib.metadata import version
 from pathlib import Path
 
 from wheresplat.errors import InputError
-from wheresplat.files import check_writable, read_bytes
+from wheresplat.io.files import check_writable, read_bytes
 from wheresplat.maps.container import Container, read_container
 from wheresplat.maps.file import check_map_name
 from wheresplat_mapping.capture import Capture, Frame

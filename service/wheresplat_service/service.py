@@ -11,9 +11,9 @@ from wheresplat.devices import choose_device
 from wheresplat.errors import InputError
 from wheresplat_service.logs import log
 from wheresplat_service.metrics import Metrics
-from wheresplat_service.registry import Registry
+from wheresplat_service.registry.registry import Registry
+from wheresplat_service.registry.store import SUFFIX, check_sources, clear_uploads
 from wheresplat_service.settings import Settings
-from wheresplat_service.store import SUFFIX, check_sources, clear_uploads
 from wheresplat_service.worker import THREADS, Worker
 
 RESCAN_S = 2.0

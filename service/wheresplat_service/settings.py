@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from wheresplat.errors import InputError
-from wheresplat.network import is_loopback
+from wheresplat.io.network import is_loopback
 
 MAX_BODY_BYTES = 101_000_000  # the largest photo that the library reads, and a form round it
 MAX_MAP_BYTES = 2_000_000_000

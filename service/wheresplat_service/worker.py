@@ -18,7 +18,7 @@ from starlette.requests import ClientDisconnect, Request
 
 from wheresplat_service.errors import unavailable
 from wheresplat_service.metrics import Metrics
-from wheresplat_service.registry import Registry
+from wheresplat_service.registry.registry import Registry
 
 T = TypeVar("T")
 Job = Callable[[Registry], T]  # it may be sent to another machine, so it holds only plain data

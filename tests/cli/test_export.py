@@ -5,7 +5,7 @@ import pytest
 import trimesh
 
 from wheresplat_mapping.capture import read_capture
-from wheresplat_mapping.formats.cloud import read_cloud
+from wheresplat_mapping.capture.formats.cloud import read_cloud
 from wheresplat_mapping.mesh import depths
 
 

@@ -56,7 +56,7 @@ def test_a_full_disk_is_named_and_changes_no_file(run, localizer, map_path, scen
 
 def test_a_kill_while_writing_leaves_the_old_file(tmp_path):
     script = (
-        "import os, pathlib; from wheresplat.files import write_atomically;"
+        "import os, pathlib; from wheresplat.io.files import write_atomically;"
         "os.fsync = lambda _: os.kill(os.getpid(), 9); write_atomically(pathlib.Path('a'), b'new')"
     )
     (tmp_path / "a").write_text("old")

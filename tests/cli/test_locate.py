@@ -6,7 +6,7 @@ import pytest
 from PIL import Image
 
 from wheresplat.geometry.conventions import Convention
-from wheresplat.lists import read_poses
+from wheresplat.io.lists import read_poses
 
 
 @pytest.fixture

@@ -5,7 +5,7 @@ import sys
 
 import pytest
 
-from wheresplat.maps.outline import Outline
+from wheresplat.maps.info import MapInfo
 from wheresplat_cli import progress
 from wheresplat_cli.main import COMMANDS
 from wheresplat_cli.terminal import note, show
@@ -49,7 +49,7 @@ def test_ctrl_c_is_quiet(run, monkeypatch):
     def interrupt(_):
         raise KeyboardInterrupt
 
-    monkeypatch.setattr(Outline, "read", interrupt)
+    monkeypatch.setattr(MapInfo, "read", interrupt)
     done = run("info", "any.wsmap")
     assert (done.code, done.err.strip()) == (130, "")
 

@@ -5,7 +5,7 @@ import pytest
 from PIL import Image
 
 from wheresplat import Camera
-from wheresplat.lists import parse_pose, pose_text
+from wheresplat.io.lists import parse_pose, pose_text
 
 SMALL = "PINHOLE 96 72 80 80 48 36"
 

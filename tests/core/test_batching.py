@@ -10,7 +10,7 @@ from scipy.spatial import KDTree
 from wheresplat.batching import MAX_BATCH, Batcher
 from wheresplat.features import make_extractor
 from wheresplat.features.weights import load_weights
-from wheresplat.photos import read_photo
+from wheresplat.io.photos import read_photo
 
 
 class Held:

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from wheresplat import Camera, InputError, Localizer, Map, Pose
-from wheresplat.evaluation import read_queries, score
+from wheresplat.evaluation.poses import read_queries, score
 from wheresplat.geometry import Similarity
 from wheresplat_mapping import BuildOptions, build_map
 from wheresplat_mapping.capture import read_capture, write_colmap_text

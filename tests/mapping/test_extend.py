@@ -6,7 +6,7 @@ import torch
 
 from wheresplat import InputError, Localized, Localizer, Pose
 from wheresplat.geometry import Similarity
-from wheresplat.localize.uncertainty import difference
+from wheresplat.localize.pose.covariance import difference
 from wheresplat_mapping import BuildOptions, extend_map
 from wheresplat_mapping.capture import read_capture, write_colmap_text
 from wheresplat_mapping.synthetic import Room, write_scene

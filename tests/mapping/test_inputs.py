@@ -16,19 +16,19 @@ from wheresplat.geometry import Pose, Similarity
 from wheresplat.splats import render
 from wheresplat_cli.main import main
 from wheresplat_mapping import BuildOptions, build_map
-from wheresplat_mapping.adoption import viewpoints
-from wheresplat_mapping.adoption.lining_up import check_photos
 from wheresplat_mapping.capture import read_capture, write_colmap_text
+from wheresplat_mapping.capture.formats.cloud import Cloud
+from wheresplat_mapping.capture.formats.splat import read_splat
 from wheresplat_mapping.capture.frames import DepthFile
+from wheresplat_mapping.capture.views import Photos, Views
 from wheresplat_mapping.export import export_splat
-from wheresplat_mapping.formats.cloud import Cloud
-from wheresplat_mapping.formats.splat import read_splat
-from wheresplat_mapping.geometry import find_geometry
 from wheresplat_mapping.presets import PRESETS
 from wheresplat_mapping.progress import silent
-from wheresplat_mapping.survey import Survey, check_survey
+from wheresplat_mapping.training.splat_import import viewpoints
+from wheresplat_mapping.training.splat_import.lining_up import check_photos
 from wheresplat_mapping.training.targets import make_guide
-from wheresplat_mapping.views import Photos, Views
+from wheresplat_mapping.triangulation.depth_priors import Survey, check_survey
+from wheresplat_mapping.triangulation.geometry import find_geometry
 
 FAST, CPU = BuildOptions(preset="fast"), torch.device("cpu")
 FAR = Similarity(1.0, Pose.from_quaternion([0.8, 0.1, -0.5, 0.3], [465_000, 5_249_000, 400]))

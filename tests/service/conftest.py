@@ -16,7 +16,7 @@ from scipy.spatial.transform import Rotation
 from wheresplat import Pose
 from wheresplat.geometry import Similarity
 from wheresplat.geometry.earth import Georeference
-from wheresplat_service.app import create_app
+from wheresplat_service.http.app import create_app
 from wheresplat_service.service import Service
 from wheresplat_service.settings import Settings
 

@@ -7,7 +7,8 @@ from dataclasses import replace
 import pytest
 
 from wheresplat import InputError, Map
-from wheresplat_service import schemas, service
+from wheresplat_service import service
+from wheresplat_service.http import schemas
 
 ADMIN = {"Authorization": "Bearer admin"}
 

@@ -45,7 +45,7 @@ def build(
 ) -> None:
     """Make a map from a capture."""
     started = time.monotonic()
-    from wheresplat.lists import read_camera
+    from wheresplat.io.lists import read_camera
     from wheresplat_mapping import BuildOptions, build_map
 
     options = BuildOptions(
@@ -63,4 +63,4 @@ def build(
     )
     with progress_display() as progress:
         site = build_map(capture, output, options, progress=progress, note=note)
-    show_summary(site.outline(), output, time.monotonic() - started)
+    show_summary(site.info(), output, time.monotonic() - started)

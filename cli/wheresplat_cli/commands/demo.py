@@ -23,7 +23,7 @@ def demo(
 ) -> None:
     """Generate a room, map it, and localize new views of it."""
     from wheresplat import Localized, Localizer
-    from wheresplat.evaluation import read_queries
+    from wheresplat.evaluation.poses import read_queries
     from wheresplat_cli.batch import show_evaluation
     from wheresplat_cli.demo_scene import write_comparison, write_demo_scene
     from wheresplat_mapping import BuildOptions, build_map
@@ -36,7 +36,7 @@ def demo(
         progress("Generating a room", 1, 1)
         started = time.monotonic()
         site = build_map(folder / "map", map_path, options, progress=progress, note=note)
-    show_summary(site.outline(), map_path, time.monotonic() - started)
+    show_summary(site.info(), map_path, time.monotonic() - started)
 
     show()
     show("New views, off the mapping path, against their true poses:")

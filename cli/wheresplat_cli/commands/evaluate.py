@@ -21,7 +21,7 @@ def evaluate(
 ) -> None:
     """Measure errors against true poses. Failures count against the map."""
     from wheresplat import Localizer, Map
-    from wheresplat.evaluation import read_queries
+    from wheresplat.evaluation.poses import read_queries
     from wheresplat_cli.batch import show_evaluation
 
     queries = read_queries(folder)

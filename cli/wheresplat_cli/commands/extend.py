@@ -29,7 +29,7 @@ def extend(
 ) -> None:
     """Add a later visit to a map, without moving its frame."""
     started = time.monotonic()
-    from wheresplat.lists import read_camera
+    from wheresplat.io.lists import read_camera
     from wheresplat_mapping import BuildOptions, extend_map
 
     given = None if camera is None else read_camera(camera)
@@ -37,4 +37,4 @@ def extend(
     output = output or map_path
     with progress_display() as progress:
         site = extend_map(map_path, capture, output, options, progress=progress, note=note)
-    show_summary(site.outline(), output, time.monotonic() - started)
+    show_summary(site.info(), output, time.monotonic() - started)

@@ -7,9 +7,9 @@ from wheresplat_cli.terminal import show_json
 
 def info(map_path: MapPath, as_json: AsJson = False) -> None:
     """Describe a map, and check that its file is intact."""
-    from wheresplat.maps.outline import Outline
+    from wheresplat.maps.info import MapInfo
 
-    site = Outline.read(map_path)
+    site = MapInfo.read(map_path)
     if as_json:
         show_json({**site.describe(), "record": site.record})
     else:

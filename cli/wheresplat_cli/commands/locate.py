@@ -52,7 +52,7 @@ def locate(
 ) -> None:
     """Find where photos were taken. With no camera given, it is estimated."""
     from wheresplat import Client, Localized, Localizer, Map
-    from wheresplat.lists import read_camera, read_intrinsics
+    from wheresplat.io.lists import read_camera, read_intrinsics
     from wheresplat.localize.query import load_mask
     from wheresplat.localize.result import Result
     from wheresplat.tables import pose_row, write_table

@@ -24,7 +24,7 @@ def view(
 ) -> None:
     """Fly through a map in a web browser, and print the coordinates of clicked points."""
     from wheresplat import Localized, Localizer, Map
-    from wheresplat.lists import read_camera
+    from wheresplat.io.lists import read_camera
     from wheresplat.localize.client import Client
     from wheresplat_cli.batch import localize_each, reply_text
     from wheresplat_cli.naming import name_photos

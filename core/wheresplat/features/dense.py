@@ -9,7 +9,7 @@ from torch import Tensor
 
 from wheresplat.arrays import Floats, Pixels
 from wheresplat.features.base import CELL, Extractor
-from wheresplat.features.turning import Turn, turned
+from wheresplat.features.roll import Roll, rolled
 
 
 @dataclass(frozen=True, eq=False)
@@ -17,16 +17,16 @@ class DenseMap:
     """Pixels are those of the picture as it was before it was turned upright."""
 
     cells: Tensor  # (rows, columns, D), of unit length
-    turn: Turn
+    roll: Roll
 
     @staticmethod
     def of(extractor: Extractor, grey: Pixels, degrees: float) -> "DenseMap | None":
-        upright, turn = turned(grey, degrees)
+        upright, roll = rolled(grey, degrees)
         cells = extractor.dense(upright)
-        return None if cells is None else DenseMap(cells, turn)
+        return None if cells is None else DenseMap(cells, roll)
 
     def at(self, pixels: Floats) -> Tensor:
-        return interpolate(self.cells, self.cells.new_tensor(self.turn.apply(pixels)))
+        return interpolate(self.cells, self.cells.new_tensor(self.roll.apply(pixels)))
 
     def find(self, descriptors: Tensor) -> tuple[Floats, Floats]:
         """The (N, 2) pixels most like (N, D) descriptors, and how sharp each peak is: the (N, 2)
@@ -43,7 +43,7 @@ class DenseMap:
         places = torch.stack([best % columns, best // columns], 1) + 0.5 + shift
         rows = torch.cat([CELL * places, (before + after) / 2], 1).cpu().double().numpy()
         pixels, falls = np.split(rows, 2, axis=1)
-        return self.turn.undo(pixels), falls
+        return self.roll.undo(pixels), falls
 
 
 def interpolate(cells: Tensor, pixels: Tensor) -> Tensor:

@@ -12,7 +12,7 @@ import torch
 from torch import Tensor
 
 from wheresplat.errors import InputError
-from wheresplat.files import read_bytes, write_atomically
+from wheresplat.io.files import read_bytes, write_atomically
 
 SHA256 = "0f5187fd7bedd26c7fe6acc9685444493a165a35ecc087b33c2db3627f3ea10b"
 TIMEOUT_S = 10

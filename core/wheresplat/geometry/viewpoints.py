@@ -47,16 +47,16 @@ class Viewpoints:
         """(..., 3) directions in the world, scaled to depth 1."""
         return _apply(self.unprojections[..., :2], pixels) + self.unprojections[..., 2]
 
-    def pixel_rate(self, points: Floats) -> Floats:
+    def projection_jacobian(self, points: Floats) -> Floats:
         """(..., 2, 3) the derivative of a point's pixel by its position."""
         pixels, depths = self.project(points)
         rate = self.projections[..., :2, :] - pixels[..., None] * self.forward[..., None, :]
         return rate / np.maximum(depths, 1e-9)[..., None, None]
 
-    def surface_rate(self, points: Floats, normals: Floats) -> Floats:
+    def surface_jacobian(self, points: Floats, normals: Floats) -> Floats:
         """(..., 3, 2) the derivative of the position on a plane by the pixel that sees it.
 
-        `b.pixel_rate(points) @ a.surface_rate(points, normals)` is the affine warp from a to b.
+        The affine warp from a to b is `b.projection_jacobian(...) @ a.surface_jacobian(...)`.
         """
         offsets = points - self.centres
         across = self.unprojections[..., :2] * dot(offsets, self.forward)[..., None, None]

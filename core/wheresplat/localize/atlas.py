@@ -15,13 +15,13 @@ from wheresplat.localize.decide import decide
 from wheresplat.localize.findings import Findings
 from wheresplat.localize.hints import Numbers
 from wheresplat.localize.localizer import Localizer
-from wheresplat.localize.match import detect
-from wheresplat.localize.quality import is_blank
+from wheresplat.localize.matching.matches import detect
 from wheresplat.localize.query import Image, Query, Request, Scale, make_query
 from wheresplat.localize.result import NotLocalized, Reason, Result
 from wheresplat.localize.search import TURNS
 from wheresplat.localize.stopwatch import Stopwatch
-from wheresplat.maps import Map
+from wheresplat.localize.verification.quality import is_blank
+from wheresplat.maps.map import Map
 
 SIGNATURE_VALUES = 240_000  # float32s
 VOTERS = 300  # the strongest keypoints

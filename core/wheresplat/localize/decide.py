@@ -5,13 +5,13 @@ from scipy.spatial.distance import pdist
 from wheresplat.geometry import Pose
 from wheresplat.localize.findings import Findings
 from wheresplat.localize.hints import Prior
-from wheresplat.localize.match import NEIGHBOURS
-from wheresplat.localize.quality import flaw
+from wheresplat.localize.matching.matches import NEIGHBOURS
+from wheresplat.localize.pose.visits import visits_covariance
 from wheresplat.localize.query import Query
 from wheresplat.localize.result import Localized, MapIdentity, NotLocalized, Reason, Result
-from wheresplat.localize.verify import CONFIRMED_PX, Candidate
-from wheresplat.localize.visits import visits_covariance
-from wheresplat.maps import Map
+from wheresplat.localize.verification.candidate import CONFIRMED_PX, Candidate
+from wheresplat.localize.verification.quality import flaw
+from wheresplat.maps.map import Map
 
 RIVAL_RATIO = 0.5  # of the best candidate's support: a rival with more makes the photo ambiguous
 SHARED_RATIO = 0.75  # likewise, for a rival whose landmarks are where the best one expects them

@@ -4,10 +4,10 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from wheresplat.localize.fit import Estimate
+from wheresplat.localize.pose.fit import Estimate
+from wheresplat.localize.pose.ransac import OTHER_FOCAL
 from wheresplat.localize.query import Query
-from wheresplat.localize.solve import OTHER_FOCAL
-from wheresplat.localize.verify import Candidate, same_focal
+from wheresplat.localize.verification.candidate import Candidate, same_focal
 
 RECALIBRATION_RATIO = 1.35  # in support or in misses: an estimated camera overrules the given one
 GROSS_FOCAL = 0.12  # a log ratio; beyond it, a well-determined estimate need only fit better

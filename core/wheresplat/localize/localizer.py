@@ -15,15 +15,15 @@ from wheresplat.geometry import Camera, Pose
 from wheresplat.geometry.camera import as_camera
 from wheresplat.localize.decide import decide
 from wheresplat.localize.hints import Numbers, read_prior
-from wheresplat.localize.landmark_patches import CACHED_IMAGES
 from wheresplat.localize.lift import lift_pixels
 from wheresplat.localize.query import Image, Request
+from wheresplat.localize.refinement.landmark_patches import CACHED_IMAGES
 from wheresplat.localize.result import Result
 from wheresplat.localize.rig import Shot, solve_rig
 from wheresplat.localize.search import Searcher
 from wheresplat.localize.stopwatch import Stopwatch
-from wheresplat.maps import Map
-from wheresplat.renderer import Renderer
+from wheresplat.maps.map import Map
+from wheresplat.maps.renderer import Renderer
 
 
 class Localizer:

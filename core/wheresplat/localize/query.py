@@ -10,13 +10,13 @@ import numpy as np
 
 from wheresplat.arrays import Floats, Mask, Pixels
 from wheresplat.errors import InputError
-from wheresplat.features.turning import upright_turn
+from wheresplat.features.roll import upright_roll
 from wheresplat.geometry import Camera
 from wheresplat.geometry.camera import as_camera
+from wheresplat.geometry.picture import Picture, prepare
+from wheresplat.io.photos import MAX_SIDE, MIN_SIDE, Photo, decode_photo, read_photo
 from wheresplat.localize.hints import Numbers, read_gravity
-from wheresplat.maps import Map
-from wheresplat.photos import MAX_SIDE, MIN_SIDE, Photo, decode_photo, read_photo
-from wheresplat.picture import Picture, prepare
+from wheresplat.maps.map import Map
 
 Image = bytes | str | PathLike[str] | Pixels
 
@@ -123,7 +123,7 @@ def make_query(request: Request, area: int, focal: float | None = None) -> Query
             sizes = f"{mask.shape[1]}x{mask.shape[0]} but the photo is {photo.width}x{photo.height}"
             raise InputError(f"the mask is {sizes}: their shapes must agree") from None
     picture = prepare(photo.pixels, stored, scale, mask)
-    upright = photo.upright_degrees if request.down is None else upright_turn(request.down)
+    upright = photo.upright_degrees if request.down is None else upright_roll(request.down)
     return Query(picture, sent, camera is not None, photo.focal_hint is not None, upright)
 
 

@@ -10,14 +10,14 @@ from wheresplat.arrays import Floats
 from wheresplat.geometry import Camera, Pose
 from wheresplat.localize.decide import decide
 from wheresplat.localize.findings import Findings
-from wheresplat.localize.fit import Estimate
 from wheresplat.localize.hints import Prior
+from wheresplat.localize.pose.covariance import difference
+from wheresplat.localize.pose.fit import Estimate
 from wheresplat.localize.query import Image, Request
 from wheresplat.localize.result import NotLocalized, Reason, Result
 from wheresplat.localize.search import Searcher
 from wheresplat.localize.stopwatch import Stopwatch
-from wheresplat.localize.uncertainty import difference
-from wheresplat.localize.verify import Candidate
+from wheresplat.localize.verification.candidate import Candidate
 
 # How far a photo may be from where the others place it before the relative poses count as wrong.
 MAX_DEGREES = 2.0

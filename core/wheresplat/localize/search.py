@@ -9,23 +9,23 @@ import torch
 
 from wheresplat.features import Features, make_extractor
 from wheresplat.features.dense import DenseMap
-from wheresplat.localize.field import examine_on_field
 from wheresplat.localize.findings import Findings, doubts_camera, fits_better
-from wheresplat.localize.fit import Estimate
-from wheresplat.localize.match import Effort, Matches, detect, match
-from wheresplat.localize.quality import is_blank
-from wheresplat.localize.query import Query, Request, Scale, make_query
-from wheresplat.localize.refine import Refiner
-from wheresplat.localize.solve import (
+from wheresplat.localize.matching.matches import Effort, Matches, detect, match
+from wheresplat.localize.pose.fit import Estimate
+from wheresplat.localize.pose.ransac import (
     RIVAL_SHARE,
     Hypothesis,
     hypotheses,
     suggests_other_focal,
 )
+from wheresplat.localize.query import Query, Request, Scale, make_query
+from wheresplat.localize.refinement.field import examine_on_field
+from wheresplat.localize.refinement.refiner import Refiner
 from wheresplat.localize.stopwatch import Stopwatch
-from wheresplat.localize.verify import Candidate, verify
-from wheresplat.maps import Map
+from wheresplat.localize.verification.candidate import Candidate, verify
+from wheresplat.localize.verification.quality import is_blank
 from wheresplat.maps.landmark_index import LandmarkIndex
+from wheresplat.maps.map import Map
 
 TURNS = (0, 45, 315, 90, 270, 180, 135, 225)  # degrees from upright; XFeat bears about 25
 MIRROR_RATIO = 1.1  # a mirror image that agrees this much better shows the photo to be mirrored

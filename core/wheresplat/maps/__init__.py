@@ -1,5 +1,1 @@
-"""The map, its file and its search index."""
-
-from wheresplat.maps.map import Keyframe, Landmarks, Map, Observations
-
-__all__ = ["Keyframe", "Landmarks", "Map", "Observations"]
+"""The map, its file and its search index. `info` reads a map without importing torch."""

@@ -13,7 +13,7 @@ import safetensors.numpy
 from numpy.typing import NDArray
 
 from wheresplat.errors import InputError
-from wheresplat.files import write_atomically
+from wheresplat.io.files import write_atomically
 from wheresplat.maps.header import check_header, check_rigid
 
 Arrays = dict[str, NDArray[Any]]

@@ -15,7 +15,7 @@ from wheresplat.geometry.earth import Georeference
 from wheresplat.maps.container import FORMAT, Arrays, Container, flatten, read_versioned
 from wheresplat.maps.header import check_header, check_rigid
 from wheresplat.maps.layout import FROM_UPPER, LAYOUT, check_layout, place_steps, tightened
-from wheresplat.maps.map import Keyframe, Landmarks, Map, Observations
+from wheresplat.maps.parts import Keyframe, Landmarks, MapParts, Observations
 from wheresplat.splats import Gaussians
 from wheresplat.splats.decoder import SHAPES, Decoder, describe_points
 from wheresplat.splats.field import encode
@@ -26,7 +26,7 @@ def check_map_name(output: Path) -> None:
         raise InputError(f"a map's name must end in .wsmap, which {output} does not")
 
 
-def write_map(site: Map, path: Path) -> None:
+def write_map(site: MapParts, path: Path) -> None:
     descriptors = site.landmarks.descriptors
     levels = np.rint(127 * descriptors / np.abs(descriptors).max(1, keepdims=True))
     arrays = flatten(
@@ -63,7 +63,7 @@ def write_map(site: Map, path: Path) -> None:
     Container(header, arrays).write(path)
 
 
-def read_map(path: Path) -> Map:
+def read_map(path: Path) -> MapParts:
     container, version = read_versioned(path)
     try:
         container = tightened(container) if container.header["format"] == 1 else container
@@ -73,7 +73,7 @@ def read_map(path: Path) -> Map:
         raise InputError(f"{path} is not a valid map: {error}") from error
 
 
-def _assemble(container: Container, name: str, version: str) -> Map:
+def _assemble(container: Container, name: str, version: str) -> MapParts:
     header = container.header
     landmarks = container.section("landmarks")
     descriptors = landmarks["descriptors"].astype(np.float32)
@@ -82,7 +82,7 @@ def _assemble(container: Container, name: str, version: str) -> Map:
     landmarks["covariances"] = landmarks["covariances"][:, FROM_UPPER]
     gaussians = Gaussians(**_tensors(container.section("gaussians"))).apply(torch.Tensor.float)
     field, decoder = _tensors(container.section("field")).get("codes"), _decoder(container)
-    return Map(
+    return MapParts(
         gaussians=gaussians,
         landmarks=Landmarks(**landmarks),
         observations=_observations(container),

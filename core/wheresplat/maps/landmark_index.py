@@ -11,7 +11,7 @@ from torch import Tensor
 from wheresplat.arrays import Floats, Ints
 from wheresplat.maps.covisibility import Covisibility, Lists
 from wheresplat.maps.index import DescriptorIndex, train_lists
-from wheresplat.maps.map import Landmarks
+from wheresplat.maps.parts import Landmarks
 
 DIRECT_UP_TO = 80_000  # descriptors
 VOTED_ON, MAX_STRIDE = 500_000, 4  # descriptors; past so many, the vote is on only a part of them

@@ -11,7 +11,7 @@ from numba import prange
 from torch import Tensor
 
 from wheresplat.arrays import Floats, Ints
-from wheresplat.jit import kernel, parallel
+from wheresplat.kernels.jit import kernel, parallel
 
 
 @dataclass(frozen=True, eq=False)

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from wheresplat.geometry import Camera
-from wheresplat.splats.footprints import DILATION, NEAR_PLANE, Footprints
+from wheresplat.splats.projected import DILATION, NEAR_PLANE, ProjectedGaussians
 
 TILE = 16  # px
 MAX_CHANNELS = 33  # at once: 65 need more shared memory for their gradients than Turing has
@@ -19,12 +19,14 @@ def project(
     opacities: Tensor,
     cam_from_world: Tensor,
     camera: Camera,
-) -> Footprints:
+) -> ProjectedGaussians:
     import gsplat
 
     if len(means) == 0:  # gsplat divides by their number
         flat = means[:, :2]
-        return Footprints(means.new_zeros(0, dtype=torch.long), flat, means, means[:, 2], flat)
+        return ProjectedGaussians(
+            means.new_zeros(0, dtype=torch.long), flat, means, means[:, 2], flat
+        )
     _, _, ids, radii, centres, depths, conics, _ = gsplat.fully_fused_projection(
         means,
         None,
@@ -39,27 +41,29 @@ def project(
         packed=True,
         opacities=opacities.detach(),
     )
-    return Footprints(ids, centres, conics, depths, radii)
+    return ProjectedGaussians(ids, centres, conics, depths, radii)
 
 
-def blend(footprints: Footprints, opacities: Tensor, channels: Tensor, camera: Camera) -> Tensor:
+def blend(
+    projected: ProjectedGaussians, opacities: Tensor, channels: Tensor, camera: Camera
+) -> Tensor:
     import gsplat
 
     if len(channels) == 0:  # gsplat cannot launch over nothing
         return channels.sum(0)[:, None, None].expand(-1, camera.height, camera.width)
     grid = math.ceil(camera.width / TILE), math.ceil(camera.height / TILE)
     _, keys, order = gsplat.isect_tiles(
-        footprints.centres,
-        footprints.radii,
-        footprints.depths,
+        projected.centres,
+        projected.radii,
+        projected.depths,
         TILE,
         *grid,
         packed=True,
         n_images=1,
-        image_ids=torch.zeros_like(footprints.ids),
-        gaussian_ids=footprints.ids,
+        image_ids=torch.zeros_like(projected.ids),
+        gaussian_ids=projected.ids,
     )
-    ellipses = footprints.centres, footprints.conics
+    ellipses = projected.centres, projected.conics
     tiles = camera.width, camera.height, TILE, gsplat.isect_offset_encode(keys, 1, *grid), order
     images = [
         gsplat.rasterize_to_pixels(*ellipses, part, opacities, *tiles, packed=True)[0]

@@ -25,5 +25,5 @@ def decode(codes: Tensor) -> Tensor:
 
 def render_field(gaussians: Gaussians, codes: Tensor, camera: Camera, cam_from_map: Pose) -> Tensor:
     """The (64, H, W) feature map. Its length is under 1 where descriptors or surfaces mix."""
-    footprints, opacities = project(gaussians, camera, cam_from_map)
-    return blend(footprints, opacities, decode(codes[footprints.ids]), camera)
+    projected, opacities = project(gaussians, camera, cam_from_map)
+    return blend(projected, opacities, decode(codes[projected.ids]), camera)

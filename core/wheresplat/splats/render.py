@@ -7,10 +7,10 @@ from torch import Tensor
 
 from wheresplat.geometry import Camera, Pose
 from wheresplat.splats import cpu, cuda
-from wheresplat.splats.footprints import Footprints
 from wheresplat.splats.gaussians import Gaussians
 from wheresplat.splats.harmonics import shade
 from wheresplat.splats.planes import normals, plane_depths, unit_planes
+from wheresplat.splats.projected import ProjectedGaussians
 
 ONE_SURFACE = 0.01  # of the depth: a blend this near to the median mixes no second surface in
 REACH = 3.0  # deviations: how far from its centre a Gaussian's plane is believed
@@ -23,7 +23,7 @@ class Rendering:
     normals: Tensor  # (3, H, W) in the camera's frame, blended like colour; (0, H, W) if not asked
     alpha: Tensor  # (H, W)
     extra: Tensor  # (C, H, W), blended like colour
-    footprints: Footprints
+    projected: ProjectedGaussians
 
 
 def render(
@@ -40,17 +40,17 @@ def render(
     normals. Gradients reach the Gaussians, `extra`, and `cam_from_world` if it is a (4, 4) tensor.
     """
     view = _matrix(cam_from_world, gaussians)
-    footprints, opacities = project(gaussians, camera, view)
-    ids = footprints.ids
+    projected, opacities = project(gaussians, camera, view)
+    ids = projected.ids
     offsets = gaussians.means.index_select(0, ids) + view[:3, 3] @ view[:3, :3]
     channels = [
         shade(gaussians.harmonics.index_select(0, ids), offsets),
         torch.ones_like(opacities)[:, None],  # blends to alpha
-        _planes(gaussians, ids, offsets, view).T if planes else footprints.depths[:, None],
+        _planes(gaussians, ids, offsets, view).T if planes else projected.depths[:, None],
     ]
     if extra is not None:
         channels.append(extra.index_select(0, ids))
-    image = blend(footprints, opacities, torch.cat(channels, 1), camera)
+    image = blend(projected, opacities, torch.cat(channels, 1), camera)
     width = channels[2].shape[1]
     colour, alpha, shape, rest = image.split([3, 1, width, len(image) - 4 - width])
     alpha = alpha.squeeze(0)
@@ -58,7 +58,7 @@ def render(
         depth = plane_depths(shape, camera, alpha.detach())
     else:
         depth = shape.squeeze(0) / alpha.clamp_min(1e-10)
-    return Rendering(colour, depth, shape[:-1], alpha, rest, footprints)
+    return Rendering(colour, depth, shape[:-1], alpha, rest, projected)
 
 
 @torch.no_grad()
@@ -70,16 +70,16 @@ def render_surface(
     That surface is the median's, where half of the light has been stopped. Without one, both are 0.
     """
     drawn = render(gaussians, camera, cam_from_world, extra, planes=True)
-    footprints, view = drawn.footprints, _matrix(cam_from_world, gaussians)
-    ids = footprints.ids
+    projected, view = drawn.projected, _matrix(cam_from_world, gaussians)
+    ids = projected.ids
     if len(ids) == 0:
         return drawn
     # gsplat has no median, so either back end's ellipses go through the one kernel that has.
-    medians = cpu.median_rows(footprints, gaussians.opacity_logits[ids].sigmoid(), camera)
+    medians = cpu.median_rows(projected, gaussians.opacity_logits[ids].sigmoid(), camera)
     medians = medians.to(ids.device)
     offsets = gaussians.means[ids] + view[:3, 3] @ view[:3, :3]
     own = _planes(gaussians, ids, offsets, view)[:, medians]
-    centre = footprints.depths[medians]
+    centre = projected.depths[medians]
     reach = REACH * gaussians.log_scales[ids].amax(1).exp()[medians]
     median = plane_depths(own, camera, 1.0).clamp(centre - reach, centre + reach).clamp_min(0)
     single, solid = (drawn.depth - median).abs() < ONE_SURFACE * median, medians >= 0
@@ -89,21 +89,23 @@ def render_surface(
 
 def project(
     gaussians: Gaussians, camera: Camera, cam_from_world: Pose | Tensor
-) -> tuple[Footprints, Tensor]:
+) -> tuple[ProjectedGaussians, Tensor]:
     """The ellipses of the Gaussians that reach the image, and their opacities."""
     if camera.distorted:
         raise ValueError("rendering takes a camera without distortion")
     means, view = gaussians.means, _matrix(cam_from_world, gaussians)
     opacities, scales = gaussians.opacity_logits.sigmoid(), gaussians.log_scales.exp()
     backend = cuda if means.is_cuda else cpu
-    footprints = backend.project(means, gaussians.quaternions, scales, opacities, view, camera)
-    return footprints, opacities.index_select(0, footprints.ids)
+    projected = backend.project(means, gaussians.quaternions, scales, opacities, view, camera)
+    return projected, opacities.index_select(0, projected.ids)
 
 
-def blend(footprints: Footprints, opacities: Tensor, channels: Tensor, camera: Camera) -> Tensor:
+def blend(
+    projected: ProjectedGaussians, opacities: Tensor, channels: Tensor, camera: Camera
+) -> Tensor:
     """The (C, H, W) image of the ellipses' (V, C) channels."""
     draw = cuda.blend if channels.is_cuda else cpu.blend
-    return draw(footprints, opacities, channels, camera)
+    return draw(projected, opacities, channels, camera)
 
 
 def _matrix(pose: Pose | Tensor, gaussians: Gaussians) -> Tensor:

@@ -7,10 +7,10 @@ from pathlib import Path
 import numpy as np
 
 from wheresplat.geometry import Camera, Pose
-from wheresplat.lists import photo_name
+from wheresplat.io.lists import photo_name
+from wheresplat_mapping.capture.formats.text import matrix_pose, read_json, reading
 from wheresplat_mapping.capture.listing import Entry, Listing
 from wheresplat_mapping.capture.photo_folder import photo_subfolders
-from wheresplat_mapping.formats.text import matrix_pose, read_json, reading
 
 _EXPORTED = ".cameras.json"
 

@@ -10,7 +10,7 @@ from typing import Any, BinaryIO, TypeVar
 from wheresplat.errors import InputError
 from wheresplat.geometry import Camera
 from wheresplat.geometry.camera import MODELS
-from wheresplat.lists import checked_pose, photo_name
+from wheresplat.io.lists import checked_pose, photo_name
 from wheresplat_mapping.capture.frames import View
 
 _Record = TypeVar("_Record")

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from wheresplat.errors import InputError
 from wheresplat.geometry import Camera
-from wheresplat.lists import checked_pose, is_number, numbered_lines, photo_name, pose_text
+from wheresplat.io.lists import checked_pose, is_number, numbered_lines, photo_name, pose_text
 from wheresplat_mapping.capture.frames import Frame, View
 
 _CAMERA_FORM = "CAMERA_ID MODEL WIDTH HEIGHT PARAMS..."

@@ -6,8 +6,8 @@ from dataclasses import replace
 from pathlib import Path, PurePosixPath
 
 from wheresplat.errors import InputError
-from wheresplat.lists import photo_name
-from wheresplat.photos import find_files, is_photo
+from wheresplat.io.lists import photo_name
+from wheresplat.io.photos import find_files, is_photo
 from wheresplat_mapping.capture.frames import Capture, DepthFile
 from wheresplat_mapping.capture.photo_folder import (
     DEPTH_FOLDERS,

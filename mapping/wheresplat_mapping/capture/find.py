@@ -10,11 +10,11 @@ from wheresplat.geometry import Camera
 from wheresplat_mapping.capture import pose_list
 from wheresplat_mapping.capture.cameras_json import cameras_beside, is_exported, list_cameras_json
 from wheresplat_mapping.capture.colmap import find_models, list_colmap
+from wheresplat_mapping.capture.formats import cloud
+from wheresplat_mapping.capture.formats.splat import is_our_ply, is_splat
 from wheresplat_mapping.capture.listing import Listing
 from wheresplat_mapping.capture.photo_folder import files_in, photo_files, subfolders
 from wheresplat_mapping.capture.transforms import list_transforms
-from wheresplat_mapping.formats import cloud
-from wheresplat_mapping.formats.splat import is_our_ply, is_splat
 
 _SNIFFED_BYTES = 65_536
 _MAIN_TRANSFORMS = ("transforms.json", "transforms_train.json")

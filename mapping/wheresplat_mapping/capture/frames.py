@@ -7,8 +7,8 @@ from pathlib import Path
 
 from wheresplat.geometry import Camera, Pose
 from wheresplat.geometry.earth import Georeference
-from wheresplat_mapping.formats.cloud import Cloud
-from wheresplat_mapping.formats.splat import Splat
+from wheresplat_mapping.capture.formats.cloud import Cloud
+from wheresplat_mapping.capture.formats.splat import Splat
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,7 @@ from pathlib import Path, PurePosixPath
 
 from wheresplat.errors import InputError
 from wheresplat.geometry import Camera, Pose
-from wheresplat.photos import is_photo, photo_size
+from wheresplat.io.photos import is_photo, photo_size
 from wheresplat_mapping.capture.frames import Capture, DepthFile, Frame
 from wheresplat_mapping.capture.photo_folder import PhotoFolder, match_photos
 

@@ -9,8 +9,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 
-from wheresplat.lists import photo_name
-from wheresplat.photos import find_files, is_photo
+from wheresplat.io.lists import photo_name
+from wheresplat.io.photos import find_files, is_photo
 
 MASK_FOLDERS = re.compile(r"masks?(_\d+)?", re.IGNORECASE)
 DEPTH_FOLDERS = re.compile(r"depths?(_\d+)?", re.IGNORECASE)

@@ -8,8 +8,8 @@ from PIL import Image, UnidentifiedImageError
 
 from wheresplat.arrays import Floats, Mask
 from wheresplat.errors import InputError
-from wheresplat.photos import read_photo
-from wheresplat.picture import resize
+from wheresplat.geometry.picture import resize
+from wheresplat.io.photos import read_photo
 from wheresplat_mapping.capture.frames import DepthFile, Frame
 
 MIN_ALPHA = 128  # of 255

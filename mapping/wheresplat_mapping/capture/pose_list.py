@@ -6,9 +6,10 @@ from pathlib import Path, PurePosixPath
 
 from wheresplat.errors import InputError
 from wheresplat.geometry import Camera, Pose
-from wheresplat.lists import photo_name, read_camera, read_intrinsics, read_poses
+from wheresplat.io.lists import photo_name, read_camera, read_intrinsics, read_poses
 from wheresplat.localize.hints import read_placement
 from wheresplat_mapping.capture import colmap_text, trajectory
+from wheresplat_mapping.capture.formats.text import read_table, reading, table_rows
 from wheresplat_mapping.capture.frames import DepthFile
 from wheresplat_mapping.capture.listing import Entry, Listing
 from wheresplat_mapping.capture.photo_folder import (
@@ -17,7 +18,6 @@ from wheresplat_mapping.capture.photo_folder import (
     photo_files,
     photo_subfolders,
 )
-from wheresplat_mapping.formats.text import read_table, reading, table_rows
 
 SUFFIXES = (".txt", ".csv", ".tum")
 _POSES_NAME = re.compile(r"(.*[-_. ])?(poses|(ground)?truth)([-_. ].*)?|.*traj.*", re.IGNORECASE)

@@ -9,12 +9,12 @@ from wheresplat.errors import InputError
 from wheresplat.geometry import Camera
 from wheresplat_mapping.capture.companions import with_companions
 from wheresplat_mapping.capture.find import find_cloud, find_listing, find_splat
+from wheresplat_mapping.capture.formats.cloud import SUFFIXES, Cloud, read_cloud
+from wheresplat_mapping.capture.formats.splat import Splat, read_splat
 from wheresplat_mapping.capture.frames import Capture
 from wheresplat_mapping.capture.listing import Listing
 from wheresplat_mapping.capture.photo_folder import files_in, photo_files
 from wheresplat_mapping.capture.renders import render_capture
-from wheresplat_mapping.formats.cloud import SUFFIXES, Cloud, read_cloud
-from wheresplat_mapping.formats.splat import Splat, read_splat
 from wheresplat_mapping.progress import Progress, silent
 
 
@@ -95,7 +95,7 @@ def _recovered(
     path: Path, camera: Camera | None, scratch: Path | None, progress: Progress
 ) -> Capture:
     scratch = _needed(scratch, path)
-    from wheresplat_mapping.recovery import recover_capture  # which loads pycolmap
+    from wheresplat_mapping.sfm import recover_capture  # which loads pycolmap
 
     capture = with_companions(recover_capture(path, camera, scratch, progress), _folder(path))
     capture = replace(capture, recovered=True)

@@ -7,13 +7,13 @@ from PIL import Image
 
 from wheresplat.geometry import Camera
 from wheresplat.splats import render
-from wheresplat_mapping.adoption.lining_up import check_cameras
-from wheresplat_mapping.adoption.viewpoints import CAMERA, choose_viewpoints
-from wheresplat_mapping.adoption.visibility import pinhole_within
+from wheresplat_mapping.capture.formats.splat import Splat
 from wheresplat_mapping.capture.frames import Capture, Frame
 from wheresplat_mapping.capture.listing import Entry, Listing
-from wheresplat_mapping.formats.splat import Splat
 from wheresplat_mapping.progress import Progress, reported
+from wheresplat_mapping.training.splat_import.lining_up import check_cameras
+from wheresplat_mapping.training.splat_import.viewpoints import CAMERA, choose_viewpoints
+from wheresplat_mapping.training.splat_import.visibility import pinhole_within
 
 MAX_AREA = 2_000_000  # pixels
 UNSTATED_SIZE = 800, 800  # Blender's transforms.json gives no size, and this is its usual one

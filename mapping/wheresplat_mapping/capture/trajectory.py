@@ -8,10 +8,10 @@ from scipy.spatial.transform import Rotation, Slerp
 from wheresplat.arrays import Floats, Mask
 from wheresplat.errors import InputError
 from wheresplat.geometry.pose import Pose, check_coordinates
-from wheresplat.lists import QUATERNION_TOLERANCE, is_number, photo_name
+from wheresplat.io.lists import QUATERNION_TOLERANCE, is_number, photo_name
+from wheresplat_mapping.capture.formats.text import read_table, reading, table_rows
 from wheresplat_mapping.capture.frames import DepthFile
 from wheresplat_mapping.capture.photo_folder import files_in
-from wheresplat_mapping.formats.text import read_table, reading, table_rows
 
 FORM = "timestamp tx ty tz qx qy qz qw"
 SAME_TIME_S = 0.002

@@ -13,11 +13,11 @@ import numpy as np
 from wheresplat.errors import InputError
 from wheresplat.geometry import Camera, Pose
 from wheresplat.geometry.camera import MODELS
-from wheresplat.lists import photo_name
+from wheresplat.io.lists import photo_name
+from wheresplat_mapping.capture.formats.text import checked_scale, matrix_pose, read_json, reading
 from wheresplat_mapping.capture.frames import DepthFile
 from wheresplat_mapping.capture.listing import Entry, Listing
 from wheresplat_mapping.capture.photo_folder import photo_subfolders
-from wheresplat_mapping.formats.text import checked_scale, matrix_pose, read_json, reading
 
 _OPENGL_FROM_OPENCV = Pose(np.diag([1.0, -1, -1]), np.zeros(3))
 _REDUCTIONS = ("", "_2", "_4", "_8")  # what nerfstudio appends to a downscaled copy's folder

@@ -5,12 +5,12 @@ from os import PathLike
 import numpy as np
 
 from wheresplat.arrays import Pixels
-from wheresplat.files import write_atomically
-from wheresplat.maps import Map
-from wheresplat.renderer import Renderer
+from wheresplat.io.files import write_atomically
+from wheresplat.maps.map import Map
+from wheresplat.maps.renderer import Renderer
+from wheresplat_mapping.capture.formats.ply import encode_ply
+from wheresplat_mapping.capture.formats.splat import frame_comments
 from wheresplat_mapping.export.output import checked_output
-from wheresplat_mapping.formats.ply import encode_ply
-from wheresplat_mapping.formats.splat import frame_comments
 
 
 def export_landmarks(site: Map, output: str | PathLike[str], *, device: str = "auto") -> None:

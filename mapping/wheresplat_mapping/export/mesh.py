@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 
 from wheresplat.arrays import Floats
-from wheresplat.files import write_atomically
-from wheresplat.maps import Map
+from wheresplat.io.files import write_atomically
+from wheresplat.maps.map import Map
+from wheresplat_mapping.capture.formats.splat import frame_comments
 from wheresplat_mapping.export.output import checked_output, float32_origin
-from wheresplat_mapping.formats.splat import frame_comments
 from wheresplat_mapping.mesh import Mesh, make_mesh
 from wheresplat_mapping.progress import Progress, silent
 

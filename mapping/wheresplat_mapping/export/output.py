@@ -8,8 +8,8 @@ import numpy as np
 
 from wheresplat.arrays import Floats
 from wheresplat.errors import InputError
-from wheresplat.files import check_writable
 from wheresplat.geometry import Similarity
+from wheresplat.io.files import check_writable
 
 # In median depths. Further from the origin, float32 would move a point by a tenth of a pixel.
 MAX_DISTANCE = 1000

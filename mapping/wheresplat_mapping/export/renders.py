@@ -13,12 +13,12 @@ from scipy.spatial.transform import Rotation, Slerp
 
 from wheresplat.arrays import Floats, Pixels
 from wheresplat.errors import InputError
-from wheresplat.files import check_writable, write_atomically
 from wheresplat.geometry import Camera, Pose
-from wheresplat.lists import photo_name
-from wheresplat.maps import Map
-from wheresplat.photos import find_photos, is_photo
-from wheresplat.renderer import Renderer, check_size, eight_bit
+from wheresplat.io.files import check_writable, write_atomically
+from wheresplat.io.lists import photo_name
+from wheresplat.io.photos import find_photos, is_photo
+from wheresplat.maps.map import Map
+from wheresplat.maps.renderer import Renderer, check_size, eight_bit
 from wheresplat_mapping.progress import Progress, reported, silent
 
 # Each kind of image has a folder of its name, and this suffix.

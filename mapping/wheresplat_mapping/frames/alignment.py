@@ -11,9 +11,9 @@ import numpy as np
 from wheresplat import Map
 from wheresplat.arrays import Floats, Mask
 from wheresplat.errors import InputError
-from wheresplat.files import read_bytes, write_atomically
 from wheresplat.geometry import Pose, Similarity
 from wheresplat.geometry.earth import SEA_LEVEL, Georeference
+from wheresplat.io.files import read_bytes, write_atomically
 from wheresplat.maps.file import check_map_name
 from wheresplat_mapping.capture.photo_folder import counted
 from wheresplat_mapping.frames.picks import keyframe_finder, locate_picks

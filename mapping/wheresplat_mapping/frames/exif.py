@@ -8,7 +8,7 @@ from typing import Any
 from PIL.ExifTags import GPS, IFD
 from PIL.ExifTags import Base as Tag
 
-from wheresplat.photos import opened_image, reading_photo
+from wheresplat.io.photos import opened_image, reading_photo
 
 
 @dataclass(frozen=True)

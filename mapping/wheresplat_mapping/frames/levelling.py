@@ -9,7 +9,7 @@ from scipy.spatial import KDTree
 from wheresplat.arrays import Floats
 from wheresplat.geometry import Pose, Similarity
 from wheresplat.geometry.viewpoints import unit
-from wheresplat.photos import photo_turn
+from wheresplat.io.photos import photo_turn
 from wheresplat_mapping.capture.frames import Frame
 
 MIN_COMMON_UP = 0.3  # the length of the mean of the photos' own ups; less, and they look down

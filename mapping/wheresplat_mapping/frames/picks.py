@@ -12,11 +12,11 @@ import numpy as np
 from wheresplat import Camera, Localized, Localizer, Map, Pose
 from wheresplat.arrays import Floats
 from wheresplat.errors import InputError
+from wheresplat.geometry.picture import prepare, resize
 from wheresplat.geometry.viewpoints import unit
+from wheresplat.io.photos import decode_photo, read_photo
 from wheresplat.localize.result import vector
-from wheresplat.maps import Keyframe
-from wheresplat.photos import decode_photo, read_photo
-from wheresplat.picture import prepare, resize
+from wheresplat.maps.parts import Keyframe
 from wheresplat.tables import Row
 from wheresplat_mapping.frames.survey import Pick
 from wheresplat_mapping.progress import Note

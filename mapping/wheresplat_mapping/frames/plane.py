@@ -4,7 +4,7 @@ import numpy as np
 
 from wheresplat.arrays import Floats
 from wheresplat.geometry.viewpoints import unit
-from wheresplat.maps import Map
+from wheresplat.maps.map import Map
 
 # Photographers hold a camera level, mostly move on a level, and often look along one.
 WALK_WEIGHT, GAZE_WEIGHT = 0.1, 0.02  # beside the first of those

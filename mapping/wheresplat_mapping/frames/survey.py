@@ -16,7 +16,14 @@ import numpy as np
 
 from wheresplat.arrays import Floats
 from wheresplat.errors import InputError
-from wheresplat.lists import FIELD, checked_pose, numbered_lines, photo_name, read_list, unexpected
+from wheresplat.io.lists import (
+    FIELD,
+    checked_pose,
+    numbered_lines,
+    photo_name,
+    read_list,
+    unexpected,
+)
 
 # What a heading may call each column, in the order in which values are used.
 _ABOVE_SEA = "msl|orthometric"

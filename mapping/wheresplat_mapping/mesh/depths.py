@@ -9,9 +9,9 @@ import numpy as np
 
 from wheresplat.arrays import Floats, Ints, Mask
 from wheresplat.geometry import Camera, Pose
+from wheresplat.geometry.picture import lookup, pixel_centres
 from wheresplat.geometry.viewpoints import dot
-from wheresplat.picture import lookup, pixel_centres
-from wheresplat.renderer import Renderer
+from wheresplat.maps.renderer import Renderer
 from wheresplat_mapping.mesh.stereo import Stereo
 
 AREA = 80_000  # px^2 of a depth map, roughly: a pixel is then about a default voxel

@@ -11,8 +11,8 @@ import numpy as np
 from wheresplat.arrays import Floats, Ints, Pixels
 from wheresplat.errors import InputError
 from wheresplat.geometry import Pose
-from wheresplat.maps import Map
-from wheresplat.renderer import Renderer
+from wheresplat.maps.map import Map
+from wheresplat.maps.renderer import Renderer
 from wheresplat_mapping.mesh.depths import DepthMap, DepthMaps
 from wheresplat_mapping.mesh.triangles import triangles
 from wheresplat_mapping.mesh.volume import Volume, blocks_near

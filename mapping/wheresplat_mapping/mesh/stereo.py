@@ -12,9 +12,9 @@ from numba import prange
 
 from wheresplat.arrays import Floats, Ints
 from wheresplat.geometry.viewpoints import unit
-from wheresplat.jit import inline, parallel
-from wheresplat.maps import Map
-from wheresplat.photos import decode_photo
+from wheresplat.io.photos import decode_photo
+from wheresplat.kernels.jit import inline, parallel
+from wheresplat.maps.map import Map
 
 NEIGHBOURS, CANDIDATES = 6, 24  # keyframes
 GOOD_PARALLAX = np.radians(18)

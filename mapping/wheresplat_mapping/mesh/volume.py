@@ -5,7 +5,7 @@ from numba import prange
 
 from wheresplat.arrays import Floats, Ints, Pixels
 from wheresplat.geometry import Camera, Pose
-from wheresplat.jit import parallel
+from wheresplat.kernels.jit import parallel
 
 BLOCK = 8  # cubes a side. Blocks share their outer voxels, so that each can be meshed alone
 SIDE = BLOCK + 1

@@ -13,11 +13,12 @@ import numpy as np
 
 from wheresplat.arrays import Pixels
 from wheresplat.errors import InputError
-from wheresplat.files import check_writable, write_atomically
-from wheresplat.maps import Keyframe, Map
-from wheresplat.photos import decode_photo
-from wheresplat.picture import resize
-from wheresplat.renderer import Renderer
+from wheresplat.geometry.picture import resize
+from wheresplat.io.files import check_writable, write_atomically
+from wheresplat.io.photos import decode_photo
+from wheresplat.maps.map import Map
+from wheresplat.maps.parts import Keyframe
+from wheresplat.maps.renderer import Renderer
 from wheresplat_mapping.report import plan
 from wheresplat_mapping.report.weak_places import find_weak_places, length_text
 

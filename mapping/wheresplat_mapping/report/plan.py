@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from wheresplat.arrays import Floats, Ints
-from wheresplat.maps import Map
+from wheresplat.maps.map import Map
 from wheresplat_mapping.frames.plane import plan_from_world
 
 WIDTH, MAX_HEIGHT, MARGIN = 1000, 720, 56

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from wheresplat.maps import Map
+from wheresplat.maps.map import Map
 
 MIN_LANDMARK_SHARE = 0.25  # of the median photo's landmarks
 MIN_LANDMARKS = 50

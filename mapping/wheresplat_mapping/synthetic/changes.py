@@ -5,8 +5,8 @@ import numpy as np
 
 from wheresplat.arrays import Floats, Pixels
 from wheresplat.geometry import Camera, Pose
+from wheresplat.geometry.picture import pixel_centres
 from wheresplat.geometry.viewpoints import dot, unit
-from wheresplat.picture import pixel_centres
 from wheresplat_mapping.synthetic.room import Room, look
 
 _SHADOW_CAMERA = Camera.pinhole(400, 400, 130, 130, 200, 200)  # a lamp's cone: 114 degrees

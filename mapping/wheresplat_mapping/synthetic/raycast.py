@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from wheresplat.arrays import Floats, Ints, Pixels
-from wheresplat.jit import inline, kernel
+from wheresplat.kernels.jit import inline, kernel
 
 MIP_LEVELS = 5
 _TILE = 16  # pixels a side

@@ -9,7 +9,7 @@ from pathlib import Path
 from PIL import Image
 
 from wheresplat.geometry import Camera, Pose
-from wheresplat.lists import format_pose
+from wheresplat.io.lists import format_pose
 from wheresplat_mapping.capture import Frame, write_colmap_text
 from wheresplat_mapping.synthetic.changes import photograph_relit, with_passers_by
 from wheresplat_mapping.synthetic.room import Room

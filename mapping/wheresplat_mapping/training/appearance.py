@@ -10,12 +10,12 @@ from scipy.ndimage import map_coordinates
 from torch import Tensor
 
 from wheresplat.geometry import Pose
-from wheresplat.picture import reduce
+from wheresplat.geometry.picture import reduce
 from wheresplat.splats import Gaussians, Rendering
 from wheresplat.splats.harmonics import brightened, shade
 from wheresplat.splats.lighting import draw_sky
-from wheresplat_mapping.geometry import Geometry
 from wheresplat_mapping.training.targets import Target
+from wheresplat_mapping.triangulation.geometry import Geometry
 
 LIGHTS = 8
 RATE = 1e-2

@@ -10,12 +10,12 @@ from scipy.spatial import KDTree
 from wheresplat.arrays import Floats, Ints
 from wheresplat.splats import Gaussians
 from wheresplat.splats.harmonics import brightened, shade
-from wheresplat_mapping.geometry import Geometry
 from wheresplat_mapping.presets import Preset, budget
 from wheresplat_mapping.progress import Progress
-from wheresplat_mapping.survey import Survey
 from wheresplat_mapping.training.partition import partition
 from wheresplat_mapping.training.trainer import Trained, train
+from wheresplat_mapping.triangulation.depth_priors import Survey
+from wheresplat_mapping.triangulation.geometry import Geometry
 
 BLOCK_VIEWS = 150
 MIN_SHARED_KEYS = 100  # from which two blocks' exposures are compared

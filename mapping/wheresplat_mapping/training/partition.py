@@ -7,7 +7,7 @@ from scipy.sparse import coo_array, csr_array
 from scipy.spatial import KDTree
 
 from wheresplat.arrays import Floats, Ints
-from wheresplat_mapping.tracking import Tracks
+from wheresplat_mapping.triangulation import Tracks
 
 SAME_PLACE = 0.5  # of a group's inner ties: tied this much to another, it joins that at any size
 NEAR_VIEWS, NEAR_TIE = 8, 1e-3  # in shared tracks: a view that shares none still joins a block

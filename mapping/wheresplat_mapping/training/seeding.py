@@ -7,12 +7,12 @@ import torch
 import torch.nn.functional as F
 
 from wheresplat.arrays import Floats
+from wheresplat.geometry.picture import resize
 from wheresplat.geometry.viewpoints import dot, unit
-from wheresplat.picture import resize
 from wheresplat.splats import Gaussians, render
 from wheresplat.splats.harmonics import constant_harmonics
 from wheresplat.splats.planes import depth_normals
-from wheresplat_mapping.geometry import Geometry
+from wheresplat_mapping.triangulation.geometry import Geometry
 
 KEY_PX = 2.0  # the deviation of a key Gaussian in its anchor view
 COVER_CELL = 8  # px between covering Gaussians

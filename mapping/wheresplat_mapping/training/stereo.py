@@ -12,8 +12,8 @@ from wheresplat.geometry import Camera
 from wheresplat.geometry.viewpoints import unit
 from wheresplat.splats import Rendering
 from wheresplat.splats.planes import pixel_rays
-from wheresplat_mapping.geometry import Geometry
 from wheresplat_mapping.training.targets import GUIDE_CELL
+from wheresplat_mapping.triangulation.geometry import Geometry
 
 NCC_WEIGHT, ROUND_TRIP_WEIGHT = 0.15, 0.03
 NEIGHBOURS = 4

@@ -13,11 +13,11 @@ from torch import Tensor
 
 from wheresplat.arrays import Floats, Ints
 from wheresplat.geometry import Camera
+from wheresplat.geometry.picture import Picture, pixel_centres, reduce
 from wheresplat.geometry.viewpoints import unit
-from wheresplat.picture import Picture, pixel_centres, reduce
-from wheresplat_mapping.geometry import Geometry
-from wheresplat_mapping.survey import Survey
 from wheresplat_mapping.training.sky import find_sky
+from wheresplat_mapping.triangulation.depth_priors import Survey
+from wheresplat_mapping.triangulation.geometry import Geometry
 
 GUIDE_CELL = 4  # px: depth and marker guides are this much coarser than the photo
 TRUST_PX = 6.0  # how fast trust in interpolated depth falls away from a track

@@ -9,16 +9,16 @@ from torch import Tensor
 
 from wheresplat.maps.container import Container
 from wheresplat.splats import Gaussians, render
-from wheresplat_mapping.geometry import Geometry
 from wheresplat_mapping.presets import Preset, budget
 from wheresplat_mapping.progress import Progress, reported
-from wheresplat_mapping.survey import Survey
 from wheresplat_mapping.training.appearance import LIGHTS, VARIED_LIGHT, Appearance, light_variation
+from wheresplat_mapping.training.densification import DensificationStrategy
 from wheresplat_mapping.training.losses import normal_loss, view_loss
-from wheresplat_mapping.training.population import Population
 from wheresplat_mapping.training.seeding import seed
 from wheresplat_mapping.training.stereo import Stereo
 from wheresplat_mapping.training.targets import make_guide, random_window
+from wheresplat_mapping.triangulation.depth_priors import Survey
+from wheresplat_mapping.triangulation.geometry import Geometry
 
 # When things happen, as shares of the training.
 FULL_SIZE_FROM = 0.35
@@ -65,7 +65,7 @@ def train(
     limit = budget(preset.gaussians, len(views))
     gaussians = seed(geometry, guides, int(SEED_SHARE * limit), device)
     gaussians = gaussians.with_harmonics((preset.harmonic_degree + 1) ** 2).with_lights(lights)
-    population = Population(gaussians, keys=len(geometry.tracks))
+    population = DensificationStrategy(gaussians, keys=len(geometry.tracks))
     appearance = Appearance(len(views), gaussians, generator)
     stereo = Stereo(geometry, device)
 
@@ -82,14 +82,14 @@ def train(
             target = replace(target, trust=target.trust.square())
         extra = torch.cat([gaussians.marker_logits.sigmoid()[:, None], gaussians.lights], 1)
         drawn = render(gaussians, target.camera, pose, extra, planes=True)
-        drawn.footprints.centres.retain_grad()
+        drawn.projected.centres.retain_grad()
         colour = appearance.colour(view, drawn, target, pose)
         loss = view_loss(drawn, colour, appearance.without_transients(colour, target))
         if reduction == 1:
             loss = loss + normal_loss(drawn, target.camera, sharpening)
             loss = loss + stereo.loss(view, drawn, target.camera, rng)
         loss.backward()
-        population.step(drawn.footprints, done)
+        population.step(drawn.projected, done)
         appearance.step()
         if step in densify_steps:
             population.densify(limit, generator)

@@ -11,7 +11,7 @@ import viser
 from websockets.asyncio import server as websockets
 from websockets.http11 import Request, Response
 
-from wheresplat.network import is_loopback, listen, listener_url, names_loopback
+from wheresplat.io.network import is_loopback, listen, listener_url, names_loopback
 
 
 class _Server(viser.ViserServer):

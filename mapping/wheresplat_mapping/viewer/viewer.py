@@ -15,12 +15,12 @@ from scipy.spatial.transform import Rotation
 from wheresplat import Camera, Localized, Map, Pose, Renderer
 from wheresplat.arrays import Floats
 from wheresplat.geometry import Similarity
+from wheresplat.geometry.picture import resize
 from wheresplat.geometry.viewpoints import unit
-from wheresplat.photos import read_photo
-from wheresplat.picture import resize
+from wheresplat.io.photos import read_photo
 from wheresplat.splats import Gaussians
 from wheresplat.splats.harmonics import shade
-from wheresplat_mapping.formats.splat import MIN_OPACITY_LOGIT
+from wheresplat_mapping.capture.formats.splat import MIN_OPACITY_LOGIT
 from wheresplat_mapping.frames.plane import plan_from_world
 from wheresplat_mapping.moving import move_gaussians
 from wheresplat_mapping.viewer.server import start_server

@@ -16,7 +16,7 @@ from typing import Any
 from unittest.mock import patch
 
 from wheresplat.errors import InputError
-from wheresplat.network import is_loopback
+from wheresplat.io.network import is_loopback
 from wheresplat_service.logs import log
 from wheresplat_service.settings import LOCAL
 

@@ -22,7 +22,7 @@ from wheresplat_service.errors import unavailable
 from wheresplat_service.fleet.replica import Catalogue, Outcome, Report
 from wheresplat_service.logs import log
 from wheresplat_service.metrics import Metrics
-from wheresplat_service.registry import Entry, Registry
+from wheresplat_service.registry.registry import Entry, Registry
 from wheresplat_service.service import Service
 from wheresplat_service.settings import Settings
 from wheresplat_service.worker import Job, T, Worker

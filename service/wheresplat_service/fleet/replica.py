@@ -20,9 +20,9 @@ from wheresplat.devices import choose_device
 from wheresplat_service.fleet.cluster import keep_replica_to_loopback
 from wheresplat_service.logs import JsonFormatter
 from wheresplat_service.metrics import Metrics
-from wheresplat_service.registry import Entry, Registry
+from wheresplat_service.registry.registry import Entry, Registry
+from wheresplat_service.registry.store import check_sources, find_maps
 from wheresplat_service.settings import Settings
-from wheresplat_service.store import check_sources, find_maps
 from wheresplat_service.worker import THREADS, Worker
 
 TYPICAL_MAP_MB = 100  # once loaded. The router is told of as many maps as would fit the budget

@@ -9,9 +9,9 @@ from scipy.spatial import KDTree
 
 from wheresplat import InputError
 from wheresplat.features import make_extractor
-from wheresplat.features.turning import extract_turned, upright_turn
+from wheresplat.features.roll import extract_rolled, upright_roll
 from wheresplat.features.weights import load_weights
-from wheresplat.photos import read_photo
+from wheresplat.io.photos import read_photo
 
 CPU = torch.device("cpu")
 
@@ -52,8 +52,8 @@ def test_sift_puts_the_first_pixels_centre_at_one_half():
 
 def test_turning_a_sideways_picture_upright_gives_the_upright_features(grey):
     xfeat, sideways = extractor("xfeat"), np.rot90(grey, -1).copy()
-    assert upright_turn(np.array([-1.0, 0.1, 0])) == 90
-    upright, turned = xfeat(grey, 200), extract_turned(xfeat, sideways, 200, 90)
+    assert upright_roll(np.array([-1.0, 0.1, 0])) == 90
+    upright, turned = xfeat(grey, 200), extract_rolled(xfeat, sideways, 200, 90)
     x, y = upright.pixels.T
     np.testing.assert_allclose(turned.pixels, np.stack([len(grey) - y, x], 1), atol=1e-3)
 

@@ -25,5 +25,5 @@ def test_the_warp_between_views_is_the_derivative_of_the_planes_homography(seed)
 
     numeric = (transfer(pixel + 0.01 * np.eye(2)) - transfer(pixel - 0.01 * np.eye(2))).T / 0.02
     np.testing.assert_allclose(
-        b.pixel_rate(point) @ a.surface_rate(point, normal), numeric, atol=1e-6
+        b.projection_jacobian(point) @ a.surface_jacobian(point, normal), numeric, atol=1e-6
     )

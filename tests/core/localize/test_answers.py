@@ -10,8 +10,8 @@ from PIL import Image, ImageOps
 from scipy.spatial.transform import Rotation
 
 from wheresplat import Camera, InputError, Localized, Localizer, Pose
-from wheresplat.evaluation import score
-from wheresplat.photos import read_photo
+from wheresplat.evaluation.poses import score
+from wheresplat.io.photos import read_photo
 
 
 @pytest.fixture(scope="module")

@@ -5,8 +5,8 @@ import numpy as np
 import pytest
 
 from wheresplat import Localizer, Map
+from wheresplat.io.photos import read_photo
 from wheresplat.localize.atlas import Signature, localize_among
-from wheresplat.photos import read_photo
 
 FIXTURES = Path(__file__).parents[2] / "fixtures"
 

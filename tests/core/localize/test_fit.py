@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 
 from wheresplat import Camera, Pose
-from wheresplat.localize.fit import Estimate, Measurements, fit_pose, linearize, moved
-from wheresplat.localize.uncertainty import difference, pose_covariance
+from wheresplat.localize.pose.covariance import difference, pose_covariance
+from wheresplat.localize.pose.fit import Estimate, Measurements, fit_pose, linearize, moved
 
 CAMERA = Camera.pinhole(640, 480, 500, 500, 320, 240)
 TRUTH = Pose.from_quaternion([1, 0.2, -0.3, 0.1], [0.3, -0.1, 0.5])

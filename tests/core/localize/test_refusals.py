@@ -8,8 +8,8 @@ import pytest
 
 from wheresplat import Camera, Localized, Localizer, NotLocalized, Pose
 from wheresplat.geometry import Similarity
-from wheresplat.localize.uncertainty import difference
-from wheresplat.photos import read_photo
+from wheresplat.io.photos import read_photo
+from wheresplat.localize.pose.covariance import difference
 from wheresplat_mapping.merge import merge_maps
 from wheresplat_mapping.synthetic import Room
 

@@ -6,10 +6,10 @@ import numpy as np
 import pytest
 
 from wheresplat import Localized, Localizer
-from wheresplat.evaluation import score
-from wheresplat.localize import patch_set
+from wheresplat.evaluation.poses import score
+from wheresplat.io.photos import read_photo
 from wheresplat.localize.atlas import Signature, localize_among
-from wheresplat.photos import read_photo
+from wheresplat.localize.refinement import patch_set
 
 
 @pytest.fixture(autouse=True)

@@ -2,10 +2,10 @@ import numpy as np
 import pytest
 
 from wheresplat import Camera
-from wheresplat.localize.match import Matches
+from wheresplat.geometry.picture import Picture
+from wheresplat.localize.matching.matches import Matches
+from wheresplat.localize.pose.ransac import hypotheses
 from wheresplat.localize.query import Query
-from wheresplat.localize.solve import hypotheses
-from wheresplat.picture import Picture
 
 CAMERA = Camera.pinhole(640, 480, 500, 500, 320, 240)
 QUERY = Query(Picture(None, CAMERA, None), CAMERA, True, False, 0)

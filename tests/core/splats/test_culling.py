@@ -47,6 +47,6 @@ def test_what_is_far_behind_the_seen_surfaces_is_left_out(cloud, culler):
     picked = culler.visible(CAMERA, pose, wall)
     assert len(picked) < len(culler.visible(CAMERA, pose)) / 4
     near = cloud[cloud.means[:, 2] < -13]
-    drawn = near.means[render(near, CAMERA, pose).footprints.ids]
+    drawn = near.means[render(near, CAMERA, pose).projected.ids]
     assert len(drawn) > 10
     assert torch.isin(drawn[:, 0], picked.means[:, 0]).all()

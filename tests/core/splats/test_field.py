@@ -4,7 +4,7 @@ import torch
 import torch.nn.functional as F
 
 from wheresplat.features.dense import DenseMap
-from wheresplat.photos import read_photo
+from wheresplat.io.photos import read_photo
 from wheresplat.splats.decoder import SHAPES, describe_points
 from wheresplat.splats.field import decode, encode, render_field
 

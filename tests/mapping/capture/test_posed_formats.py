@@ -8,11 +8,11 @@ from PIL import Image
 
 from wheresplat.errors import InputError
 from wheresplat.geometry import Camera, Pose
-from wheresplat.lists import format_pose
+from wheresplat.io.lists import format_pose
 from wheresplat_mapping.capture import read_capture
 from wheresplat_mapping.capture.photo_folder import photo_files
 from wheresplat_mapping.capture.planes import read_depth
-from wheresplat_mapping.views import Photos
+from wheresplat_mapping.capture.views import Photos
 
 CAMERA = Camera.pinhole(128, 96, 100, 100, 64, 48)
 NAMES = ["Hall 2 (1).JPG", "a/1.jpg", "b/1.jpg"]

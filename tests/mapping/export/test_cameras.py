@@ -6,7 +6,7 @@ import pytest
 from wheresplat import Camera, InputError
 from wheresplat_mapping.capture.find import find_listing
 from wheresplat_mapping.export import export_cameras
-from wheresplat_mapping.recovery.colmap import pycolmap
+from wheresplat_mapping.sfm.colmap import pycolmap
 
 # Original photos are larger than keyframes, and distorted.
 LENSES = [

@@ -10,7 +10,7 @@ import trimesh
 
 from wheresplat import Camera, InputError, Pose, Renderer
 from wheresplat.geometry import Similarity
-from wheresplat.maps.map import Observations
+from wheresplat.maps.parts import Observations
 from wheresplat.splats import Gaussians
 from wheresplat.splats.harmonics import constant_harmonics
 from wheresplat_mapping.export import export_mesh

@@ -9,7 +9,7 @@ from scipy.spatial.transform import Rotation
 from wheresplat import InputError, Pose
 from wheresplat.geometry import Similarity
 from wheresplat.geometry.earth import Georeference
-from wheresplat.maps import Observations
+from wheresplat.maps.parts import Observations
 from wheresplat_mapping.frames.plane import plan_from_world
 from wheresplat_mapping.report import write_report
 from wheresplat_mapping.report.plan import draw_plan

@@ -6,9 +6,9 @@ import pytest
 import torch
 
 from wheresplat import Localizer
-from wheresplat.evaluation import read_queries, score
-from wheresplat.fidelity import Judge
-from wheresplat.photos import read_photo
+from wheresplat.evaluation.image_metrics import ImageMetrics
+from wheresplat.evaluation.poses import read_queries, score
+from wheresplat.io.photos import read_photo
 from wheresplat_mapping import BuildOptions, build_map
 from wheresplat_mapping.synthetic import write_scene
 from wheresplat_mapping.training.sky import find_sky
@@ -36,7 +36,7 @@ def test_new_light_is_localized_and_fitted(changing):
     assert figures["median_cm"] < 0.3
 
     def psnr(site):
-        judge = Judge(site, torch.device("cpu"))
+        judge = ImageMetrics(site, torch.device("cpu"))
         return np.mean([judge.compare(q.path, q.camera, q.cam_from_world).psnr_db for q in queries])
 
     unlit = replace(site, gaussians=replace(site.gaussians, lights=site.gaussians.lights[:, :0]))

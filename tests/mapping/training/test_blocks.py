@@ -9,13 +9,13 @@ from wheresplat.features import make_extractor
 from wheresplat.splats import render
 from wheresplat.splats.harmonics import brightened
 from wheresplat_mapping.capture import read_capture
-from wheresplat_mapping.geometry import find_geometry
+from wheresplat_mapping.capture.views import Photos
 from wheresplat_mapping.presets import PRESETS
 from wheresplat_mapping.progress import silent
-from wheresplat_mapping.survey import Survey
-from wheresplat_mapping.tracking import Tracks
 from wheresplat_mapping.training import blocks, partition
-from wheresplat_mapping.views import Photos
+from wheresplat_mapping.triangulation import Tracks
+from wheresplat_mapping.triangulation.depth_priors import Survey
+from wheresplat_mapping.triangulation.geometry import find_geometry
 
 CPU = torch.device("cpu")
 

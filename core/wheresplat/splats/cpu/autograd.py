@@ -10,7 +10,7 @@ from torch import Tensor
 from wheresplat.arrays import Floats
 from wheresplat.geometry import Camera
 from wheresplat.splats.cpu import blending, projection
-from wheresplat.splats.footprints import Footprints
+from wheresplat.splats.projected import ProjectedGaussians
 
 
 def project(
@@ -20,23 +20,27 @@ def project(
     opacities: Tensor,
     cam_from_world: Tensor,
     camera: Camera,
-) -> Footprints:
+) -> ProjectedGaussians:
     lens = tuple(map(float, (*camera.focal, *camera.principal_point, camera.width, camera.height)))
-    return Footprints(*_project(means, quaternions, scales, cam_from_world, opacities, lens))
+    return ProjectedGaussians(
+        *_project(means, quaternions, scales, cam_from_world, opacities, lens)
+    )
 
 
-def blend(footprints: Footprints, opacities: Tensor, channels: Tensor, camera: Camera) -> Tensor:
-    order = torch.from_numpy(_nearest_first(_array(footprints.depths)))
-    ellipses = torch.cat([footprints.centres, footprints.conics, opacities[:, None], channels], 1)
-    image: Tensor = _blend(ellipses, footprints.radii, order, _tiles(camera))
+def blend(
+    projected: ProjectedGaussians, opacities: Tensor, channels: Tensor, camera: Camera
+) -> Tensor:
+    order = torch.from_numpy(_nearest_first(_array(projected.depths)))
+    ellipses = torch.cat([projected.centres, projected.conics, opacities[:, None], channels], 1)
+    image: Tensor = _blend(ellipses, projected.radii, order, _tiles(camera))
     return image[:, : camera.height, : camera.width]
 
 
-def median_rows(footprints: Footprints, opacities: Tensor, camera: Camera) -> Tensor:
+def median_rows(projected: ProjectedGaussians, opacities: Tensor, camera: Camera) -> Tensor:
     """(H, W): the ellipse behind which less than half of the light is left, or -1."""
-    order, tiles = _nearest_first(_array(footprints.depths.cpu())), _tiles(camera)
-    ellipses = torch.cat([footprints.centres, footprints.conics, opacities[:, None]], 1)
-    ellipses, radii = (_array(t.float().cpu())[order] for t in (ellipses, footprints.radii))
+    order, tiles = _nearest_first(_array(projected.depths.cpu())), _tiles(camera)
+    ellipses = torch.cat([projected.centres, projected.conics, opacities[:, None]], 1)
+    ellipses, radii = (_array(t.float().cpu())[order] for t in (ellipses, projected.radii))
     places = np.full(np.multiply(tiles, blending.TILE), -1)
     blending.medians(ellipses, *blending.bin_ellipses(ellipses, radii, *tiles), places)
     return torch.from_numpy(np.append(order, -1)[places[: camera.height, : camera.width]])

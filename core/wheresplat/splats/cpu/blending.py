@@ -8,7 +8,7 @@ import numpy as np
 from numba import carray, prange
 
 from wheresplat.arrays import Floats, Ints
-from wheresplat.jit import inline, kernel, parallel, stack_floats
+from wheresplat.kernels.jit import inline, kernel, parallel, stack_floats
 
 TILE = 8
 AREA = TILE * TILE

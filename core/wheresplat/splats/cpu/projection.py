@@ -6,8 +6,8 @@ import numpy as np
 from numba import prange
 
 from wheresplat.arrays import Floats, Ints
-from wheresplat.jit import inline, kernel, parallel
-from wheresplat.splats.footprints import DILATION, NEAR_PLANE
+from wheresplat.kernels.jit import inline, kernel, parallel
+from wheresplat.splats.projected import DILATION, NEAR_PLANE
 
 Vector = tuple[float, float, float]
 Lens = tuple[float, float, float, float, float, float]  # fx, fy, cx, cy, width, height
@@ -57,7 +57,7 @@ def _in_camera(view: Floats, mean: Vector) -> Vector:
 
 
 @inline
-def _pixel_rate(
+def _projection_jacobian(
     view: Floats, lens: Lens, axis: int, slope: float, z: float
 ) -> tuple[Vector, float]:
     """The derivative of one pixel coordinate by world position, and the slope it is taken at."""
@@ -89,8 +89,8 @@ def _project_one(
     if not (z >= NEAR_PLANE and opacities[i] > 1 / 255):
         return False
     w, v = _quaternion(quaternions, i)
-    along_x = _times(_rotate(-w, v, _pixel_rate(view, lens, 0, x, z)[0]), _row(scales, i))
-    along_y = _times(_rotate(-w, v, _pixel_rate(view, lens, 1, y, z)[0]), _row(scales, i))
+    along_x = _times(_rotate(-w, v, _projection_jacobian(view, lens, 0, x, z)[0]), _row(scales, i))
+    along_y = _times(_rotate(-w, v, _projection_jacobian(view, lens, 1, y, z)[0]), _row(scales, i))
     xx, xy = _dot(along_x, along_x) + DILATION, _dot(along_x, along_y)
     yy = _dot(along_y, along_y) + DILATION
     determinant = xx * yy - xy * xy
@@ -140,8 +140,8 @@ def backward(
         mean, scale = _row(means, i), _row(scales, i)
         x, y, z = _in_camera(view, mean)
         w, v = _quaternion(quaternions, i)
-        rate_x, held_x = _pixel_rate(view, lens, 0, x, z)
-        rate_y, held_y = _pixel_rate(view, lens, 1, y, z)
+        rate_x, held_x = _projection_jacobian(view, lens, 0, x, z)
+        rate_y, held_y = _projection_jacobian(view, lens, 1, y, z)
         local_x, local_y = _rotate(-w, v, rate_x), _rotate(-w, v, rate_y)
         along_x, along_y = _times(local_x, scale), _times(local_y, scale)
 

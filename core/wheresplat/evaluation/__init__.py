@@ -1,0 +1,1 @@
+"""Poses and renders, scored against the truth."""

@@ -1,0 +1,1 @@
+"""Photos, text lists, safe writing and listening."""

@@ -1,0 +1,1 @@
+"""Numba bodies, each written once, and their CPU and CUDA launchers."""

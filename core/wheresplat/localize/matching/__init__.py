@@ -1,0 +1,1 @@
+"""Keypoints of a photo, and the landmarks that they look like."""

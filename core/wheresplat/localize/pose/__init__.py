@@ -1,0 +1,1 @@
+"""Poses from 2D-3D matches: RANSAC, the robust fit and its covariance."""

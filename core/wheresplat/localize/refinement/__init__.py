@@ -1,0 +1,1 @@
+"""Warp refinement: the pose from patches aligned with the photo."""

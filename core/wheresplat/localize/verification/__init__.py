@@ -1,0 +1,1 @@
+"""Whether the photo bears a pose out."""

@@ -1,0 +1,1 @@
+"""Landmarks and their descriptors, compaction, and the self-check."""

@@ -1,0 +1,61 @@
+"""Choosing which shots to match: a fixed number for each, by order, place and look."""
+
+from collections.abc import Sequence
+
+import faiss
+import numpy as np
+import pymap3d
+from scipy.spatial import KDTree
+
+from wheresplat.arrays import Floats, Ints
+from wheresplat_mapping.sfm.shots import Shot
+
+Pair = tuple[int, int]  # the lower index first
+
+ORDER_GAPS = (1, 2, 3)
+NEAREST = 6  # by GPS
+MOST_ALIKE = 8
+RETRIES = 30  # further look-alikes, for a shot that the first choice did not place
+WORDS = 32
+TRAINING_DESCRIPTORS = 20_000
+
+
+def rank_by_look(shots: Sequence[Shot]) -> Ints:
+    """(shots, K) the shots most like each, best first, going by their VLAD vectors."""
+    step = max(1, sum(len(shot.pixels) for shot in shots) // TRAINING_DESCRIPTORS)
+    sample = np.concatenate([shot.descriptors[::step] for shot in shots]).astype(np.float32)
+    words = faiss.Kmeans(sample.shape[1], WORDS, niter=8, seed=0, min_points_per_centroid=1)
+    words.train(sample)
+    looks = np.array([_vlad(shot.descriptors.astype(np.float32), words) for shot in shots])
+    looks -= looks.mean(0)
+    faiss.normalize_L2(looks)
+    count = min(len(shots), 1 + MOST_ALIKE + RETRIES)
+    ranked: Ints = faiss.knn(looks, looks, count, faiss.METRIC_INNER_PRODUCT)[1]
+    return ranked
+
+
+def first_pairs(shots: Sequence[Shot], ranked: Ints) -> set[Pair]:
+    pairs = [(a, a + gap) for gap in ORDER_GAPS for a in range(len(shots) - gap)]
+    pairs += [(a, b) for a, row in enumerate(ranked[:, : 1 + MOST_ALIKE].tolist()) for b in row]
+    fixes = {index: shot.fix.geodetic for index, shot in enumerate(shots) if shot.fix}
+    if len(fixes) > NEAREST:
+        places = np.column_stack(pymap3d.geodetic2ecef(*np.transpose(list(fixes.values()))))
+        located = np.array(list(fixes))
+        nearest = located[KDTree(places).query(places, 1 + NEAREST)[1]].tolist()
+        pairs += [(a, b) for a, row in zip(fixes, nearest, strict=True) for b in row]
+    return _ordered(pairs)
+
+
+def more_pairs(unplaced: Sequence[int], ranked: Ints) -> set[Pair]:
+    return _ordered([(a, b) for a in unplaced for b in ranked[a].tolist()])
+
+
+def _ordered(pairs: list[tuple[int, int]]) -> set[Pair]:
+    return {(min(a, b), max(a, b)) for a, b in pairs if a != b}
+
+
+def _vlad(descriptors: Floats, words: faiss.Kmeans) -> Floats:
+    members = np.eye(WORDS, dtype=np.float32)[words.assign(descriptors)[1]]
+    sums = members.T @ descriptors - members.sum(0)[:, None] * words.centroids
+    vector: Floats = (sums / np.linalg.norm(sums, axis=1, keepdims=True).clip(1e-9)).ravel()
+    return vector

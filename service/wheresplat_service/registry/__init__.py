@@ -1,0 +1,1 @@
+"""The maps being served, and their files."""
