@@ -8,6 +8,7 @@ import numpy as np
 
 from wheresplat.arrays import Floats
 from wheresplat.errors import InputError
+from wheresplat.geometry import Camera
 from wheresplat.geometry.pose import MAX_COORDINATE, Pose
 
 Numbers = str | Sequence[float] | Floats  # as text, separated by spaces or commas
@@ -26,6 +27,14 @@ class Prior:
 
     def holds(self, position: Floats) -> bool:
         return bool(np.linalg.norm(position - self.centre) <= self.radius)
+
+
+@dataclass(frozen=True, eq=False)
+class Previous:
+    """Where the camera was a moment ago. Tracking starts from it, and never returns it."""
+
+    cam_from_world: Pose
+    camera: Camera | None = None  # as it was estimated then; used if none is given now
 
 
 def read_prior(value: Numbers) -> Prior:

@@ -14,11 +14,13 @@ from wheresplat.errors import InputError
 from wheresplat.geometry import Camera, Pose
 from wheresplat.geometry.camera import as_camera
 from wheresplat.localize.decide import decide
-from wheresplat.localize.hints import Numbers, read_prior
+from wheresplat.localize.findings import Findings
+from wheresplat.localize.hints import Numbers, Previous, read_prior
 from wheresplat.localize.lift import lift_pixels
+from wheresplat.localize.pose.fit import Estimate
 from wheresplat.localize.query import Image, Request
 from wheresplat.localize.refinement.landmark_patches import CACHED_IMAGES
-from wheresplat.localize.result import Result
+from wheresplat.localize.result import Localized, Result
 from wheresplat.localize.rig import Shot, solve_rig
 from wheresplat.localize.search import Searcher
 from wheresplat.localize.stopwatch import Stopwatch
@@ -61,6 +63,7 @@ class Localizer:
         prior: Numbers | None = None,
         gravity: Numbers | None = None,
         mask: Image | Mask | None = None,
+        previous: Previous | Localized | Pose | None = None,
     ) -> Result:
         """Localize an encoded photo, a file, or an RGB or grey array. Bad input raises InputError.
 
@@ -68,9 +71,18 @@ class Localizer:
         prior: x, y, z and a radius, in the map's units, within which the camera is known to be.
         gravity: the direction of down in the camera's frame, which saves searching for the roll.
         mask: of the photo's shape, at any size; what is black or False in it is ignored.
+        previous: the last frame's result or cam_from_world, to track from.
         """
         watch, ball = Stopwatch(), None if prior is None else read_prior(prior)
         request = Request.read(image, camera, gravity, mask, self.searcher.scale.area)
+        if previous is not None and camera is not None:
+            pose = previous if isinstance(previous, Pose) else previous.cam_from_world
+            query = self.searcher.query(request)
+            start = Estimate(self.map.to_map(pose), query.picture.camera)
+            if (found := self.searcher.confirm(query, start)) and found.clear:
+                result = decide(self.map, Findings(query, candidates=[found]), ball)
+                if isinstance(result, Localized):
+                    return replace(result, tracked=True, timings_ms=watch.read_ms())
         result = decide(self.map, self.searcher.find(request, watch), ball)
         return replace(result, timings_ms=watch.read_ms())
 

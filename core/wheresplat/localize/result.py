@@ -40,6 +40,7 @@ class Localized:
     match_pixels: Floats  # (N, 2) where landmarks were found, in the photo as sent
     match_points: Floats  # (N, 3) those landmarks, in the user's frame
     earth: Georeference | None
+    tracked: bool = False  # found from the previous pose, without matching
     timings_ms: dict[str, float] = field(default_factory=dict)
 
     def to_dict(self) -> dict[str, Any]:
@@ -52,6 +53,7 @@ class Localized:
             "covariance": self.covariance.tolist(),
             "inliers": self.inliers,
             "refined": self.refined,
+            "tracked": self.tracked,
             "camera": {
                 **asdict(self.camera),
                 "params": list(self.camera.params),

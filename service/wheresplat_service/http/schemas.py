@@ -78,6 +78,7 @@ class Localized(Answer, Placement):
     )
     inliers: int
     refined: bool
+    tracked: bool
     camera: CameraUsed
     earth: Earth | None = None
     map_from_tracking: Frame | None = None
