@@ -2,7 +2,9 @@
 
 import contextlib
 import importlib.util
+import os
 import re
+import shutil
 import sys
 import warnings
 
@@ -32,9 +34,17 @@ def _cuda_problem(device: torch.device) -> str | None:
         return "PyTorch sees no such GPU"
     if importlib.util.find_spec("gsplat") is None:
         return "gsplat is not installed (it comes with the `cuda` extra)"
+    _find_ninja()
     try:
         with contextlib.redirect_stdout(sys.stderr):  # stdout is for results
             from gsplat.cuda._backend import _C  # compiles the kernels, the first time
     except (ImportError, OSError, RuntimeError) as error:
         return f"gsplat's kernels did not build: {str(error).partition(chr(10))[0][:200]}"
     return None if _C is not None else "gsplat needs the CUDA toolkit (nvcc) to build its kernels"
+
+
+def _find_ninja() -> None:
+    """gsplat looks for it on PATH, which lacks a venv's programs unless the venv is activated."""
+    if shutil.which("ninja") is None and importlib.util.find_spec("ninja"):
+        folder = importlib.import_module("ninja").BIN_DIR
+        os.environ["PATH"] = os.pathsep.join([*os.get_exec_path(), folder])

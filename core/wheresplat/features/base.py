@@ -6,9 +6,9 @@ from typing import Protocol
 from torch import Tensor
 
 from wheresplat.arrays import Floats, Pixels
+from wheresplat.kernels.queue import Array, Queue
 
 DESCRIPTOR_SIZES = {"xfeat": 64, "sift": 128}
-CELL = 8  # px: XFeat gives one descriptor and one keypoint distribution for each cell
 
 
 @dataclass(frozen=True, eq=False)
@@ -22,11 +22,16 @@ class Features:
 
 class Extractor(Protocol):
     rotation_invariant: bool
+    runtime: str  # what it runs on, in words
 
     def __call__(self, grey: Pixels, count: int) -> Features:
         """At most `count` keypoints."""
         ...
 
+    def detect(self, queue: Queue, grey: Array, count: int) -> Features:
+        """The same in a queue's memory, as float32. On a card, scores of 0 make up the count."""
+        ...
+
     def dense(self, grey: Pixels) -> Tensor | None:
-        """(rows, columns, D) descriptors of unit length, one for each CELL, if it has such."""
+        """(rows, columns, D) descriptors of unit length, one for each cell, if it has such."""
         ...

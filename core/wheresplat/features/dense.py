@@ -8,8 +8,10 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from wheresplat.arrays import Floats, Pixels
-from wheresplat.features.base import CELL, Extractor
+from wheresplat.features.base import Extractor
 from wheresplat.features.roll import Roll, rolled
+from wheresplat.kernels.host import HOST
+from wheresplat.kernels.keypoints import CELL, describe
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,7 +28,10 @@ class DenseMap:
         return None if cells is None else DenseMap(cells, roll)
 
     def at(self, pixels: Floats) -> Tensor:
-        return interpolate(self.cells, self.cells.new_tensor(self.roll.apply(pixels)))
+        places, cells = self.roll.apply(pixels).astype(np.float32), HOST.array(self.cells)
+        descriptors = np.empty((len(places), cells.shape[2]), np.float32)
+        HOST.launch(describe, len(places), cells, places, descriptors)
+        return torch.from_numpy(descriptors).to(self.cells.device)
 
     def find(self, descriptors: Tensor) -> tuple[Floats, Floats]:
         """The (N, 2) pixels most like (N, D) descriptors, and how sharp each peak is: the (N, 2)
@@ -44,15 +49,3 @@ class DenseMap:
         rows = torch.cat([CELL * places, (before + after) / 2], 1).cpu().double().numpy()
         pixels, falls = np.split(rows, 2, axis=1)
         return self.roll.undo(pixels), falls
-
-
-def interpolate(cells: Tensor, pixels: Tensor) -> Tensor:
-    """Bilinear samples at unit length, read as whole rows of descriptors."""
-    rows, columns, _ = cells.shape
-    x = (pixels[:, 0] / CELL - 0.5).clamp(0, columns - 1.001)
-    y = (pixels[:, 1] / CELL - 0.5).clamp(0, rows - 1.001)
-    first, u, v = y.long() * columns + x.long(), x.frac(), y.frac()
-    corners = torch.stack([first, first + 1, first + columns, first + columns + 1], 1)
-    shares = torch.stack([(1 - u) * (1 - v), u * (1 - v), (1 - u) * v, u * v], 1)
-    table = cells.flatten(0, 1)
-    return F.normalize(F.embedding_bag(corners, table, per_sample_weights=shares, mode="sum"))

@@ -6,6 +6,7 @@ import torch
 
 from wheresplat.arrays import Pixels
 from wheresplat.features.base import Features
+from wheresplat.kernels.queue import Array, Queue
 
 MIN_CONTRAST = 0.01  # a quarter of OpenCV's default, which finds too little indoors
 FULL_SCORE_RESPONSE = 0.05
@@ -13,6 +14,7 @@ FULL_SCORE_RESPONSE = 0.05
 
 class Sift:
     rotation_invariant = True
+    runtime = "OpenCV"
 
     def __init__(self, device: torch.device) -> None:
         self._device = device
@@ -26,6 +28,11 @@ class Sift:
         descriptors = torch.nn.functional.normalize(torch.from_numpy(histograms[order]), p=1).sqrt()
         scores = np.minimum(rows[order, 2] / FULL_SCORE_RESPONSE, 1)
         return Features(rows[order, :2] + 0.5, scores, descriptors.to(self._device))
+
+    def detect(self, queue: Queue, grey: Array, count: int) -> Features:
+        """On the host only."""
+        found = self(grey, count)
+        return Features(found.pixels.astype("f"), found.scores.astype("f"), found.descriptors)
 
     def dense(self, grey: Pixels) -> None:
         """SIFT describes keypoints only."""

@@ -1,4 +1,4 @@
-"""How Numba kernels are compiled and launched."""
+"""How Numba compiles code for the CPU, and shares its threads with torch."""
 
 import functools
 import threading
@@ -7,17 +7,16 @@ from typing import Any, TypeVar, cast
 
 import numba
 import torch
-from numba.core import cgutils
-from numba.extending import intrinsic
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 # Not "nnan" or "ninf": a kernel's guards against NaN must survive optimization.
-_FAST_MATH = {"contract", "reassoc", "arcp", "nsz", "afn"}
-_OPTIONS: dict[str, Any] = {"fastmath": _FAST_MATH, "error_model": "numpy", "nogil": True}
+FAST_MATH = {"contract", "reassoc", "arcp", "nsz", "afn"}
+_OPTIONS: dict[str, Any] = {"fastmath": FAST_MATH, "error_model": "numpy", "nogil": True}
 # A parallel kernel takes every core anyway, and Numba's fallback thread pool aborts the process
 # when two threads enter it.
 _launch_lock = threading.Lock()
+_this_thread = threading.local()
 
 
 def inline(function: Function) -> Function:
@@ -37,19 +36,10 @@ def parallel(function: Function) -> Function:
     def launch(*arguments: Any) -> Any:
         with _launch_lock:
             threads = torch.get_num_threads()
-            numba.set_num_threads(min(threads, numba.config.NUMBA_NUM_THREADS))
-            torch.set_num_threads(threads)  # Numba's first launch resets OpenMP's count
+            if getattr(_this_thread, "threads", None) != threads:
+                numba.set_num_threads(min(threads, numba.config.NUMBA_NUM_THREADS))
+                torch.set_num_threads(threads)  # Numba's first launch resets OpenMP's count
+                _this_thread.threads = threads
             return compiled(*arguments)
 
     return cast(Function, launch)
-
-
-@intrinsic(prefer_literal=True)  # type: ignore[untyped-decorator]
-def stack_floats(_: Any, count: Any) -> Any:
-    """A pointer to float32s on the stack, which LLVM knows alias nothing, and so vectorizes."""
-
-    def generate(context: Any, builder: Any, *_: Any) -> Any:
-        element = context.get_data_type(numba.float32)
-        return cgutils.alloca_once(builder, element, size=count.literal_value)
-
-    return numba.types.CPointer(numba.float32)(count), generate

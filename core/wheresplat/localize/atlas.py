@@ -9,16 +9,16 @@ from torch import Tensor
 
 from wheresplat.arrays import Mask
 from wheresplat.errors import InputError
-from wheresplat.features import Features
 from wheresplat.geometry import Camera
+from wheresplat.localize.attempt import view_for
 from wheresplat.localize.decide import decide
-from wheresplat.localize.findings import Findings
+from wheresplat.localize.engine import Engine
+from wheresplat.localize.findings import Attempt, Findings
 from wheresplat.localize.hints import Numbers
 from wheresplat.localize.localizer import Localizer
-from wheresplat.localize.matching.matches import detect
-from wheresplat.localize.query import Image, Query, Request, Scale, make_query
+from wheresplat.localize.policy import Found, ranked, search
+from wheresplat.localize.query import Image, Query, Scale, Upload, make_query
 from wheresplat.localize.result import NotLocalized, Reason, Result
-from wheresplat.localize.search import TURNS
 from wheresplat.localize.stopwatch import Stopwatch
 from wheresplat.localize.verification.quality import is_blank
 from wheresplat.maps.map import Map
@@ -61,67 +61,49 @@ def localize_among(
         raise InputError("there is no map to search")
     watch = Stopwatch()
     areas = [signature.area for signature in signatures.values()]
-    request = Request.read(image, camera, gravity, mask, max(areas))
-    area = int(np.clip(request.photo.pixels.size, min(areas), max(areas)))
-    query = make_query(request, area)
+    upload = Upload.read(image, camera, gravity, mask, max(areas))
+    query = make_query(upload, int(np.clip(upload.photo.pixels.size, min(areas), max(areas))))
     watch.lap("decode")
 
-    found: dict[str, Findings] = {}
-    for turn, features, votes in _ballots(signatures, open, query, watch):
-        for name in sorted(votes, key=lambda name: -votes[name])[:TRIED_MAPS]:
-            settled = any(findings.good for findings in found.values())
-            if settled and votes[name] < RUNNER_UP_SHARE * max(votes.values()):
-                break
-            searcher = open(name).searcher
-            if name not in found:
-                found[name] = Findings(searcher.query(request))
-            pixels = found[name].query.picture.camera.project(
-                query.picture.camera.unproject(features.pixels)
-            )
-            searcher.attempt(found[name], replace(features, pixels=pixels), turn, watch)
-        if any(findings.good for findings in found.values()):
-            break
+    def engines(name: str) -> Engine:
+        return open(name).engine
 
-    def merit(name: str) -> tuple[float, int]:
-        return max((c.support for c in found[name].candidates), default=0), found[name].most_inliers
+    def shortlist(attempt: Attempt, found: Found) -> Iterator[str]:
+        for votes in _retrieval_votes(signatures, engines, query, attempt):
+            for name in sorted(votes, key=lambda name: -votes[name])[:TRIED_MAPS]:
+                settled = any(findings.good for findings in found.values())
+                if not settled or votes[name] >= RUNNER_UP_SHARE * max(votes.values()):
+                    yield name
 
-    best = max(found, key=merit, default=next(iter(signatures)))
-    searcher = open(best).searcher
-    findings = searcher.challenge(request, found.get(best, Findings(query)), watch)
-    result = decide(searcher.map, findings)
-    if findings.on_field:  # no map has had that chance yet, and another may look the same
-        least = RUNNER_UP_SHARE * found[best].most_inliers
-        for name in [n for n in found if n != best and found[n].most_inliers > least]:
-            found[name] = open(name).searcher.challenge(request, found[name], watch)
-        found[best] = findings
-    close = [name for name in found if merit(name)[0] > AMBIGUOUS_RATIO * merit(best)[0]]
-    if len(close) > 1 and not findings.mirrored:
+    any_map = engines(next(iter(signatures)))
+    if is_blank(query.picture):
+        return replace(decide(any_map.map, Findings(query)), timings_ms=watch.read_ms())
+    found = search(upload, engines, shortlist, {}, any_map.options.policy, watch)
+    best = ranked(found)[0]
+    result = decide(engines(best).map, found[best])
+    close = [name for name in found if found[name].support > AMBIGUOUS_RATIO * found[best].support]
+    if len(close) > 1 and not found[best].mirrored:
         message = f"The photo fits several maps: {', '.join(sorted(close))}. Name one."
         result = NotLocalized(Reason.AMBIGUOUS, message)
     return replace(result, timings_ms=watch.read_ms())
 
 
-def _ballots(
+def _retrieval_votes(
     signatures: Mapping[str, Signature],
-    open: Callable[[str], Localizer],
+    engines: Callable[[str], Engine],
     query: Query,
-    watch: Stopwatch,
-) -> Iterator[tuple[float, Features, dict[str, int]]]:
-    """For each turn and kind of features: those features, and the votes that they give each map."""
-    if is_blank(query.picture):
-        return
-    kinds = sorted({signature.features for signature in signatures.values()}, reverse=True)
-    for turn in TURNS:
-        for kind in kinds:
-            names = [name for name, signature in signatures.items() if signature.features == kind]
-            extractor = open(names[0]).searcher.extractor
-            if turn and extractor.rotation_invariant:
-                continue
-            features = detect(query.picture, extractor, (query.upright_degrees + turn) % 360)
-            watch.lap("features")
-            voters = features.descriptors[:VOTERS].cpu()
-            likeness = torch.stack(
-                [(voters @ signatures[name].descriptors.T).amax(1) for name in names]
-            )
-            counts = (likeness == likeness.amax(0)).sum(1).tolist()  # copies of a map share a vote
-            yield turn, features, dict(zip(names, counts, strict=True))
+    attempt: Attempt,
+) -> Iterator[dict[str, int]]:
+    """For each kind of features, the votes that the photo's give the maps of that kind."""
+    for kind in sorted({signature.features for signature in signatures.values()}, reverse=True):
+        names = [name for name, signature in signatures.items() if signature.features == kind]
+        engine = engines(names[0])
+        if attempt.roll and engine.site.extractor.rotation_invariant:
+            continue
+        view = view_for(engine, query, attempt)[0]
+        voters = engine.site.extractor(view.grey, VOTERS).descriptors.cpu()
+        likeness = torch.stack(
+            [(voters @ signatures[name].descriptors.T).amax(1) for name in names]
+        )
+        counts = (likeness == likeness.amax(0)).sum(1).tolist()  # copies of a map share a vote
+        yield dict(zip(names, counts, strict=True))

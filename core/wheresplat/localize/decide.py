@@ -19,7 +19,7 @@ PRIOR_RATIO = 0.7  # a prior may choose among candidates this near to the best, 
 
 
 def decide(site: Map, findings: Findings, prior: Prior | None = None) -> Result:
-    query, candidates = findings.query, findings.candidates
+    query, candidates = findings.query, list(findings.candidates)
     if not candidates:
         if problem := flaw(query.picture):
             return NotLocalized(Reason.POOR_IMAGE, problem)
@@ -54,7 +54,7 @@ def decide(site: Map, findings: Findings, prior: Prior | None = None) -> Result:
 def _rivals(other: Candidate, best: Candidate) -> bool:
     """A pose that fits only a table top, which the best pose fits too, is not another place."""
     points = other.points[other.confirmed]  # a rig's first photo may have none
-    shared = len(points) > 0 and other.estimate.step_px(best.estimate, points, 0.5) < CONFIRMED_PX
+    shared = len(points) > 0 and other.estimate.step_px(best.estimate, points) < CONFIRMED_PX
     return other.support > (SHARED_RATIO if shared else RIVAL_RATIO) * best.support
 
 
@@ -67,7 +67,7 @@ def _can_choose(site: Map, candidates: list[Candidate], prior: Prior) -> bool:
 
 
 def _localized(site: Map, query: Query, best: Candidate) -> Localized:
-    points = best.points[best.confirmed]
+    points = best.points.compress(best.confirmed, axis=0)
     camera = query.camera if query.calibrated else query.sent_camera(best.estimate.camera)
     covariance = best.covariance + visits_covariance(site, best.estimate.cam_from_map)
     return Localized(

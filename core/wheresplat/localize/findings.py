@@ -1,25 +1,27 @@
-"""What a search has found so far, and whether that casts doubt on the camera."""
+"""What is tried on a photo, and what the attempts so far have found."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, replace
 
-import numpy as np
-
-from wheresplat.localize.pose.fit import Estimate
-from wheresplat.localize.pose.ransac import OTHER_FOCAL
+from wheresplat.localize.pose.estimate import Estimate
 from wheresplat.localize.query import Query
-from wheresplat.localize.verification.candidate import Candidate, same_focal
-
-RECALIBRATION_RATIO = 1.35  # in support or in misses: an estimated camera overrules the given one
-GROSS_FOCAL = 0.12  # a log ratio; beyond it, a well-determined estimate need only fit better
-RECALIBRATION_INLIERS = 30  # so many that lead to no pose cast doubt on the given camera
+from wheresplat.localize.verification.candidate import Candidate
 
 
-@dataclass
+@dataclass(frozen=True)
+class Attempt:
+    scale: float = 1.0  # of the picture, for its features
+    roll: float = 0.0  # degrees from the likeliest upright
+    density: float = 1.0  # of keypoints, against the usual
+    on_field: bool = False  # whether poses are refined on the descriptor field, not by warping
+    floor: float = 0.0  # inliers that a pose needs
+
+
+@dataclass(frozen=True, eq=False)
 class Findings:
     query: Query
-    on_field: bool = False  # whether hypotheses are refined on the descriptor field, not by warping
-    candidates: list[Candidate] = field(default_factory=list)  # distinct places, the best first
-    turn: float = 0.0  # that found the best candidate or, failing one, the most inliers
+    candidates: tuple[Candidate, ...] = ()  # distinct places, the best first
+    examined: tuple[Estimate, ...] = ()  # where refinements began and ended, whatever came of them
+    lead: Attempt = Attempt()  # that found the best candidate or, failing one, the most inliers
     most_inliers: int = 0
     other_focal: bool = False  # whether those inliers suggest another focal length
     miscalibrated: bool = False  # the given camera does not fit, and no other was found
@@ -30,35 +32,16 @@ class Findings:
     def good(self) -> bool:
         return bool(self.candidates) and self.candidates[0].good
 
-    def add(self, candidate: Candidate, turn: float) -> None:
+    @property
+    def support(self) -> float:
+        return self.candidates[0].support if self.candidates else 0.0
+
+    def adding(self, candidate: Candidate, attempt: Attempt) -> "Findings":
         twins = [c for c in self.candidates if c.same_place(candidate.estimate)]
         if any(twin.support >= candidate.support for twin in twins):
-            return
+            return self
         others = [c for c in self.candidates if c not in twins]
-        self.candidates = sorted([*others, candidate], key=lambda c: -c.support)
-        if self.candidates[0] is candidate:
-            self.turn = turn
-
-
-def doubts_camera(findings: Findings) -> bool:
-    if not findings.query.calibrated:
-        return False
-    if not findings.candidates:
-        return findings.most_inliers >= RECALIBRATION_INLIERS
-    return findings.other_focal or not (findings.good and findings.candidates[0].focal_fits)
-
-
-def fits_better(refound: Findings, given: Findings) -> bool:
-    """Four more unknowns always fit a little better, so the given camera yields only to much."""
-    best = refound.candidates[0]
-    focal = refound.query.sent_camera(best.estimate.camera).focal.mean()
-    change = np.log(focal / given.query.camera.focal.mean())
-    certain = not same_focal(change, best.focal_deviation)
-    if abs(change) < OTHER_FOCAL and not certain:
-        return False
-    gross = given.on_field or (certain and best.well_determined and abs(change) > GROSS_FOCAL)
-    ratio = 1 if gross else RECALIBRATION_RATIO
-    return all(
-        best.support > ratio * other.support or ratio * best.miss_px < other.miss_px
-        for other in given.candidates[:1]
-    )
+        ranked = tuple(sorted([*others, candidate], key=lambda c: -c.support))
+        return replace(
+            self, candidates=ranked, lead=attempt if ranked[0] is candidate else self.lead
+        )

@@ -14,16 +14,16 @@ from wheresplat.errors import InputError
 from wheresplat.geometry import Camera, Pose
 from wheresplat.geometry.camera import as_camera
 from wheresplat.localize.decide import decide
-from wheresplat.localize.findings import Findings
+from wheresplat.localize.engine import Engine
 from wheresplat.localize.hints import Numbers, Previous, read_prior
 from wheresplat.localize.lift import lift_pixels
-from wheresplat.localize.pose.fit import Estimate
-from wheresplat.localize.query import Image, Request
-from wheresplat.localize.refinement.landmark_patches import CACHED_IMAGES
+from wheresplat.localize.options import LocalizeOptions
+from wheresplat.localize.policy import search_one, track
+from wheresplat.localize.query import Image, Upload
 from wheresplat.localize.result import Localized, Result
 from wheresplat.localize.rig import Shot, solve_rig
-from wheresplat.localize.search import Searcher
 from wheresplat.localize.stopwatch import Stopwatch
+from wheresplat.localize.warm_up import checked_fast_path, warm_up
 from wheresplat.maps.map import Map
 from wheresplat.maps.renderer import Renderer
 
@@ -31,14 +31,16 @@ from wheresplat.maps.renderer import Renderer
 class Localizer:
     """Localizes photos in one map. It keeps no state between queries, and is thread-safe."""
 
-    def __init__(self, site: Map, *, device: str = "auto") -> None:
+    def __init__(
+        self, site: Map, *, device: str = "auto", options: LocalizeOptions | None = None
+    ) -> None:
         self.map, self.device = site, choose_device(device)
-        self.searcher = Searcher(site, self.device)
+        self.engine = Engine(site, self.device, options or LocalizeOptions())
 
     @property
     def search_backend(self) -> str:
         """`faiss-cpu`, `faiss-gpu` or `torch`."""
-        return self.searcher.index.backend
+        return self.engine.site.index.whole.backend
 
     @property
     def nbytes(self) -> int:
@@ -51,7 +53,7 @@ class Localizer:
         ]
         # Each of these is held again in another form: an index, offsets, a fused network.
         derived = 2 * sum(array.nbytes for array in [*arrays, *vars(site.landmarks).values()])
-        cached = min(CACHED_IMAGES, 1.3 * len(site.keyframes)) * self.searcher.scale.area
+        cached = self.engine.keyframes.nbytes
         return int(derived + cached) + sum(len(keyframe.jpeg) for keyframe in site.keyframes)
 
     @torch.inference_mode()
@@ -74,16 +76,16 @@ class Localizer:
         previous: the last frame's result or cam_from_world, to track from.
         """
         watch, ball = Stopwatch(), None if prior is None else read_prior(prior)
-        request = Request.read(image, camera, gravity, mask, self.searcher.scale.area)
-        if previous is not None and camera is not None:
-            pose = previous if isinstance(previous, Pose) else previous.cam_from_world
-            query = self.searcher.query(request)
-            start = Estimate(self.map.to_map(pose), query.picture.camera)
-            if (found := self.searcher.confirm(query, start)) and found.clear:
-                result = decide(self.map, Findings(query, candidates=[found]), ball)
-                if isinstance(result, Localized):
-                    return replace(result, tracked=True, timings_ms=watch.read_ms())
-        result = decide(self.map, self.searcher.find(request, watch), ball)
+        upload = Upload.read(image, camera, gravity, mask, self.engine.scale.area)
+        query = self.engine.query(upload)
+        watch.lap("decode")
+        if previous is not None:
+            result = decide(
+                self.map, track(self.engine, query, _as_previous(previous), watch), ball
+            )
+            if isinstance(result, Localized):
+                return replace(result, tracked=True, timings_ms=watch.read_ms())
+        result = decide(self.map, search_one(self.engine, upload, query, watch), ball)
         return replace(result, timings_ms=watch.read_ms())
 
     @torch.inference_mode()
@@ -94,18 +96,18 @@ class Localizer:
         if not shots:
             raise InputError("a rig needs at least one photo")
         watch, ball = Stopwatch(), None if prior is None else read_prior(prior)
-        return replace(solve_rig(self.searcher, shots, ball, watch), timings_ms=watch.read_ms())
+        return replace(solve_rig(self.engine, shots, ball, watch), timings_ms=watch.read_ms())
 
     def render(self, camera: Camera | str, cam_from_world: Pose) -> Pixels:
         """The map as RGB, from a pose in the user's frame, without the camera's distortion."""
-        on_device = replace(self.map, gaussians=self.searcher.refiner.gaussians)
+        on_device = replace(self.map, gaussians=self.engine.culler.gaussians)
         renderer = Renderer(on_device, device=str(self.device))
         return renderer.colour(as_camera(camera).without_distortion(), cam_from_world)
 
     @torch.inference_mode()
     def lift(self, camera: Camera | str, cam_from_world: Pose, pixels: ArrayLike) -> Floats:
         """(N, 2) pixels as (N, 3) points in the user's frame; NaN where the map has no surface."""
-        gaussians, focal = self.searcher.refiner.gaussians, self.searcher.scale.focal
+        gaussians, focal = self.engine.culler.gaussians, self.engine.scale.focal
         rays = as_camera(camera).unproject(np.asarray(pixels, float).reshape(-1, 2))
         return self.map.world_from_map.apply(
             lift_pixels(gaussians, self.map.to_map(cam_from_world), rays, focal)
@@ -120,10 +122,19 @@ class Localizer:
         other.map = replace(
             self.map, observations=type(seen)(*(a[kept] for a in vars(seen).values()))
         )
-        other.searcher = self.searcher.over(other.map)
+        other.engine = self.engine.over(other.map)
         return other
 
+    @torch.inference_mode()
     def warm_up(self) -> None:
-        """Localize a keyframe, so that kernels are compiled before the first real query."""
-        keyframe = self.map.keyframes[np.bincount(self.map.observations.keyframes).argmax()]
-        self.localize(keyframe.jpeg, keyframe.camera)
+        """Decode the keyframes, compile the kernels and, on CUDA, capture and check the graphs."""
+        self.engine.keyframes.fill()
+        warm_up(self.engine)
+        if self.device.type == "cuda" and self.engine.fast is None:
+            self.engine = self.engine.through(checked_fast_path(self.engine, self.device))
+
+
+def _as_previous(previous: Previous | Localized | Pose) -> Previous:
+    if isinstance(previous, Localized):
+        return Previous(previous.cam_from_world, previous.camera)
+    return Previous(previous) if isinstance(previous, Pose) else previous

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass, replace
+from functools import cached_property
 from os import PathLike
 from pathlib import Path
 
@@ -11,11 +12,14 @@ import numpy as np
 from wheresplat.arrays import Floats, Mask, Pixels
 from wheresplat.errors import InputError
 from wheresplat.features.roll import upright_roll
-from wheresplat.geometry import Camera
+from wheresplat.geometry import Camera, Pose
 from wheresplat.geometry.camera import as_camera
 from wheresplat.geometry.picture import Picture, prepare
 from wheresplat.io.photos import MAX_SIDE, MIN_SIDE, Photo, decode_photo, read_photo
+from wheresplat.kernels.patches import SIZE
 from wheresplat.localize.hints import Numbers, read_gravity
+from wheresplat.localize.pose.estimate import Estimate
+from wheresplat.localize.refinement.pyramid import make_pyramid
 from wheresplat.maps.map import Map
 
 Image = bytes | str | PathLike[str] | Pixels
@@ -42,8 +46,8 @@ class Scale:
 
 
 @dataclass(frozen=True, eq=False)
-class Request:
-    """What the client sent, decoded and checked."""
+class Upload:
+    """The photo that a client sent, and what says how to read it, decoded and checked."""
 
     photo: Photo
     camera: Camera | None
@@ -57,14 +61,14 @@ class Request:
         gravity: Numbers | None,
         mask: Image | Mask | None,
         min_area: int,
-    ) -> "Request":
+    ) -> "Upload":
         camera = None if camera is None else as_camera(camera)
         down = None if gravity is None else read_gravity(gravity)
         valid = None if mask is None else load_mask(mask)
         photo = load_photo(image, min_area)
         if valid is not None and photo.mirrored:
             valid = valid[:, ::-1]
-        return Request(photo, camera, down, valid)
+        return Upload(photo, camera, down, valid)
 
 
 @dataclass(frozen=True, eq=False)
@@ -75,8 +79,34 @@ class Query:
     exif_focal: bool  # whether that guess is EXIF's
     upright_degrees: float  # the anticlockwise turn most likely to make it upright
 
+    @cached_property
+    def pyramid(self) -> Pixels:
+        return make_pyramid(self.picture.pixels)
+
+    @cached_property
+    def interior(self) -> Mask:
+        """Where a whole patch fits."""
+        return self.picture.interior(SIZE // 2 + 2)
+
+    def estimate(self, cam_from_map: Pose, sent: Camera | None = None) -> Estimate:
+        """From this pose. An unknown camera starts as `sent`, or failing that as the guess."""
+        camera = self.picture.camera
+        if self.calibrated:
+            return Estimate(cam_from_map, camera)
+        exif_focal = camera.params[0] if self.exif_focal else None
+        if sent is not None:
+            scale = camera.focal / self.camera.focal
+            shift = (sent.principal_point - self.camera.principal_point) * scale
+            lens = (
+                *sent.focal * scale,
+                *camera.principal_point + shift,
+                sent.lens.terms.get("k1", 0),
+            )
+            camera = Camera("OPENCV", camera.width, camera.height, (*lens, 0, 0, 0))
+        return Estimate(cam_from_map, camera, free_camera=True, exif_focal=exif_focal)
+
     def mirrored(self) -> "Query":
-        pixels, camera, valid = vars(self.picture).values()
+        pixels, camera, valid = self.picture.pixels, self.picture.camera, self.picture.valid
         fx, fy, cx, cy = camera.params
         camera = replace(camera, params=(fx, fy, camera.width - cx, cy))
         picture = Picture(pixels[:, ::-1].copy(), camera, valid[:, ::-1].copy())
@@ -107,9 +137,9 @@ def load_photo(image: Image, min_area: int) -> Photo:
     )
 
 
-def make_query(request: Request, area: int, focal: float | None = None) -> Query:
+def make_query(upload: Upload, area: int, focal: float | None = None) -> Query:
     """At this focal length, if it and the camera are known and the area stays near this one."""
-    photo, camera, mask = request.photo, request.camera, request.valid
+    photo, camera, mask = upload.photo, upload.camera, upload.valid
     sent = camera.fitted_to(photo.width, photo.height) if camera else _guess_camera(photo)
     stored = photo.pixel_camera(sent)
     same_area = math.sqrt(area / photo.pixels.size)
@@ -123,7 +153,7 @@ def make_query(request: Request, area: int, focal: float | None = None) -> Query
             sizes = f"{mask.shape[1]}x{mask.shape[0]} but the photo is {photo.width}x{photo.height}"
             raise InputError(f"the mask is {sizes}: their shapes must agree") from None
     picture = prepare(photo.pixels, stored, scale, mask)
-    upright = photo.upright_degrees if request.down is None else upright_roll(request.down)
+    upright = photo.upright_degrees if upload.down is None else upright_roll(upload.down)
     return Query(picture, sent, camera is not None, photo.focal_hint is not None, upright)
 
 

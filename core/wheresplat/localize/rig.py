@@ -8,14 +8,16 @@ from scipy.spatial.transform import Rotation
 
 from wheresplat.arrays import Floats
 from wheresplat.geometry import Camera, Pose
+from wheresplat.localize.attempt import confirm
 from wheresplat.localize.decide import decide
+from wheresplat.localize.engine import Engine
 from wheresplat.localize.findings import Findings
 from wheresplat.localize.hints import Prior
+from wheresplat.localize.policy import search_one
 from wheresplat.localize.pose.covariance import difference
-from wheresplat.localize.pose.fit import Estimate
-from wheresplat.localize.query import Image, Request
+from wheresplat.localize.pose.estimate import Estimate
+from wheresplat.localize.query import Image, Upload
 from wheresplat.localize.result import NotLocalized, Reason, Result
-from wheresplat.localize.search import Searcher
 from wheresplat.localize.stopwatch import Stopwatch
 from wheresplat.localize.verification.candidate import Candidate
 
@@ -32,12 +34,12 @@ class Shot:
 
 
 def solve_rig(
-    searcher: Searcher, shots: Sequence[Shot], prior: Prior | None, watch: Stopwatch
+    engine: Engine, shots: Sequence[Shot], prior: Prior | None, watch: Stopwatch
 ) -> Result:
     """Every place that any photo suggests is put to all of them. The answer is the first's pose."""
-    site, scale = searcher.map, searcher.map.world_from_map.scale
-    requests = [Request.read(s.image, s.camera, None, None, searcher.scale.area) for s in shots]
-    found = [searcher.find(request, watch) for request in requests]
+    site, scale = engine.map, engine.map.world_from_map.scale
+    uploads = [Upload.read(s.image, s.camera, None, None, engine.scale.area) for s in shots]
+    found = [search_one(engine, upload, engine.query(upload), watch) for upload in uploads]
     if faulty := next((f for f in found if f.mirrored or f.miscalibrated), None):
         return decide(site, faulty)
     offsets = [shot.cam_from_rig @ shots[0].cam_from_rig.inverse() for shot in shots]
@@ -49,7 +51,7 @@ def solve_rig(
             if not any(place.get(shot) is candidate for place in places):
                 first_from_map = offsets[shot].inverse() @ candidate.estimate.cam_from_map
                 places.append(
-                    _gather(searcher, found, [offset @ first_from_map for offset in offsets])
+                    _gather(engine, found, [offset @ first_from_map for offset in offsets])
                 )
     watch.lap("refine")
     # A photo that is sure of being somewhere else rules a place out.
@@ -57,23 +59,24 @@ def solve_rig(
     if not places and any(findings.candidates for findings in found):
         message = "The photos' own poses disagree with their relative poses. Check those."
         return NotLocalized(Reason.WEAK_GEOMETRY, message)
-    joint, camera = Findings(found[0].query), found[0].query.picture.camera
+    query, distinct = found[0].query, list[Candidate]()
+    camera = query.picture.camera
     for fused in sorted((_fuse(p, offsets, camera) for p in places), key=lambda c: -c.support):
-        if not any(_near(better, fused.estimate.cam_from_map) for better in joint.candidates):
-            joint.candidates.append(fused)
-    if joint.candidates and not joint.query.calibrated and not any(0 in place for place in places):
+        if not any(_near(better, fused.estimate.cam_from_map) for better in distinct):
+            distinct.append(fused)
+    if distinct and not query.calibrated and not any(0 in place for place in places):
         message = "The first photo was not recognized, so its camera is unknown. Send the camera."
         return NotLocalized(Reason.WEAK_GEOMETRY, message)
-    return decide(site, joint, prior)
+    return decide(site, Findings(query, tuple(distinct)), prior)
 
 
-def _gather(searcher: Searcher, found: list[Findings], poses: list[Pose]) -> dict[int, Candidate]:
+def _gather(engine: Engine, found: list[Findings], poses: list[Pose]) -> dict[int, Candidate]:
     """The photos that bear these poses out, by their keypoints or failing that by their patches."""
     place = {}
     for shot, (findings, pose) in enumerate(zip(found, poses, strict=True)):
         own = next((c for c in findings.candidates if _near(c, pose)), None)
         if own is None and findings.query.calibrated:
-            own = searcher.confirm(findings.query, Estimate(pose, findings.query.picture.camera))
+            own = confirm(engine, findings.query, findings.query.estimate(pose))
         if own and _near(own, pose):
             place[shot] = own
     return place

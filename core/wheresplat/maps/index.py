@@ -1,9 +1,12 @@
 """Nearest-neighbour search over the landmarks' descriptors, built for the device on loading."""
 
 import contextlib
+import re
 import threading
+import weakref
+from collections.abc import Iterator
 from functools import cache
-from typing import Any
+from typing import Any, Protocol
 
 import faiss
 import numpy as np
@@ -11,7 +14,10 @@ import torch
 from torch import Tensor
 
 from wheresplat.arrays import Floats, Ints
+from wheresplat.kernels.host import HOST
+from wheresplat.kernels.queue import Queue
 
+PRODUCT_UP_TO = 80_000  # descriptors; on a card, so few are searched by one matrix product
 EXACT_UP_TO = 4_000  # descriptors; more are searched approximately on the CPU
 PROBED_LISTS = 8
 LONGEST_LIST, MAX_LISTS = 600, 2048  # descriptors in the mean list; more lists are slow to fill
@@ -20,37 +26,73 @@ PASSING_LISTS, PASSING_PROBES = 64, 5  # of an index that is built for a single 
 RERANKED = 4  # candidates scored exactly, for each neighbour returned
 SCORES_AT_ONCE = 2**27  # bounds the memory of an exhaustive search in torch
 _lock = threading.Lock()  # GPU indexes share their scratch memory, and are not thread-safe
+# Nor is freeing one, and the collector may run on any thread, even one that holds the lock.
+_abandoned: list[Any] = []
 
 
-class DescriptorIndex:
-    def __init__(self, descriptors: Floats, device: torch.device, lists: Any = None) -> None:
-        """`lists`, from `train_lists`, spare the training of an index that is used only once."""
-        self._table: Tensor | None = None
-        self._size, dimensions = descriptors.shape
-        if device.type == "cpu":
-            self.backend = "faiss-cpu"
-            self._index = _cpu_index(descriptors, lists)
-        elif lists is None and faiss.get_num_gpus() > 0:  # freeing one is not thread-safe
-            self.backend = "faiss-gpu"
-            config = faiss.GpuIndexFlatConfig()
-            config.device = device.index or 0
-            with _lock:
-                self._index = faiss.GpuIndexFlatIP(_gpu_resources(), dimensions, config)
-                self._index.add(descriptors)
-        else:
-            self.backend = "torch"
-            self._table = torch.from_numpy(descriptors).to(device)
+class DescriptorIndex(Protocol):
+    backend: str
 
-    def search(self, queries: Tensor, count: int) -> tuple[Floats, Ints]:
+    def search(self, queries: Tensor, count: int, queue: Queue = HOST) -> tuple[Floats, Ints]:
         """(N, count) cosine similarities, best first, and their rows; -1 for none."""
-        count = min(count, self._size)
-        if self._table is not None:
-            chunks = queries.split(max(1, SCORES_AT_ONCE // self._size))
-            scores, rows = zip(*((c @ self._table.T).topk(count) for c in chunks), strict=True)
-            return torch.cat(scores).cpu().numpy(), torch.cat(rows).cpu().numpy()
-        with _lock if self.backend == "faiss-gpu" else contextlib.nullcontext():
-            found: tuple[Floats, Ints] = self._index.search(queries.cpu().numpy(), count)
+        ...
+
+
+def make_index(descriptors: Floats, device: torch.device, lists: Any = None) -> DescriptorIndex:
+    """`lists`, from `train_lists`, spare the training of an index that is used only once."""
+    large = lists is None and len(descriptors) > PRODUCT_UP_TO
+    if device.type == "cpu" or (large and faiss.get_num_gpus() > 0):
+        return FaissIndex(descriptors, device, lists)
+    return ProductIndex(descriptors, device)
+
+
+class ProductIndex:
+    """One matrix product. It takes no lock and leaves its results on the card, as a graph needs."""
+
+    backend = "torch"
+
+    def __init__(self, descriptors: Floats, device: torch.device) -> None:
+        self._table = torch.from_numpy(descriptors).to(device)
+
+    def search(self, queries: Tensor, count: int, queue: Queue = HOST) -> tuple[Floats, Ints]:
+        table = self._table
+        chunks = queries.split(max(1, SCORES_AT_ONCE // len(table)))
+        best = [(chunk @ table.T).topk(min(count, len(table))) for chunk in chunks]
+        scores, rows = (queue.array(torch.cat(parts)) for parts in zip(*best, strict=True))
+        return scores, rows
+
+
+class FaissIndex:
+    def __init__(self, descriptors: Floats, device: torch.device, lists: Any) -> None:
+        if device.type == "cpu":
+            self.backend, self._index = "faiss-cpu", _cpu_index(descriptors, lists)
+            return
+        self.backend, config = "faiss-gpu", faiss.GpuIndexFlatConfig()
+        config.device = device.index or 0
+        with _gpu():
+            self._index = faiss.GpuIndexFlatIP(_gpu_resources(), descriptors.shape[1], config)
+            weakref.finalize(self, _abandoned.append, self._index)
+            self._index.add(descriptors)
+
+    def search(self, queries: Tensor, count: int, queue: Queue = HOST) -> tuple[Floats, Ints]:
+        """On the host only."""
+        vectors, count = queries.cpu().numpy(), min(count, self._index.ntotal)
+        with _gpu() if self.backend == "faiss-gpu" else contextlib.nullcontext():
+            found: tuple[Floats, Ints] = self._index.search(vectors, count)
         return found
+
+
+@contextlib.contextmanager
+def _gpu() -> Iterator[None]:
+    """Sole use of faiss-gpu, whose lack of memory is reported as torch's is."""
+    with _lock:
+        _abandoned.clear()
+        try:
+            yield
+        except RuntimeError as error:
+            if re.search(r"cudaMalloc|out of memory", str(error)):
+                raise torch.OutOfMemoryError(f"faiss-gpu is out of memory: {error}") from None
+            raise
 
 
 @cache

@@ -8,52 +8,44 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from wheresplat.arrays import Floats, Ints
+from wheresplat.arrays import Ints
 from wheresplat.maps.covisibility import Covisibility, Lists
-from wheresplat.maps.index import DescriptorIndex, train_lists
+from wheresplat.maps.index import DescriptorIndex, make_index, train_lists
 from wheresplat.maps.parts import Landmarks
 
-DIRECT_UP_TO = 80_000  # descriptors
-VOTED_ON, MAX_STRIDE = 500_000, 4  # descriptors; past so many, the vote is on only a part of them
+MAX_STRIDE = 4  # between the descriptors that are voted on
 VOTERS = 800  # keypoints
 SHORTLIST = 5  # keyframes
 MIN_VOTE_SHARE = 0.12  # of the winner's; well under the share of inliers that makes a rival
 
 
 class LandmarkIndex:
-    def __init__(self, landmarks: Landmarks, device: torch.device) -> None:
+    def __init__(
+        self, landmarks: Landmarks, device: torch.device, direct_up_to: int, voted_on: int
+    ) -> None:
+        """Past `direct_up_to` descriptors there is a vote; past `voted_on`, on a part of them."""
         self._landmarks, self._device, count = landmarks, device, len(landmarks.owners)
-        stride = min(1 + count // VOTED_ON, MAX_STRIDE)
-        self._index = DescriptorIndex(np.ascontiguousarray(landmarks.descriptors[::stride]), device)
-        self._owners, self.backend = landmarks.owners[::stride], self._index.backend
-        self._rows = None  # of each landmark's descriptors
-        if count > DIRECT_UP_TO:
+        stride = min(1 + count // voted_on, MAX_STRIDE)
+        self.whole = make_index(np.ascontiguousarray(landmarks.descriptors[::stride]), device)
+        self.owners = landmarks.owners[::stride].astype(np.int32)  # of the whole's rows
+        self.votes = count > direct_up_to
+        if self.votes:
             self._rows = Lists.of(landmarks.owners, np.arange(count), len(landmarks.normals))
             self._lists = train_lists(landmarks.descriptors)
 
-    def search(self, queries: Tensor, count: int, seen: Covisibility) -> tuple[Floats, Ints]:
-        """(N, count) cosine similarities, best first, and their landmarks; -1 for none, which
-        also stands for a landmark that no keyframe sees."""
-        index, owners = self._index, self._owners
-        if self._rows is not None:
-            voters = queries[:: 1 + len(queries) // (2 * VOTERS)][:VOTERS]
-            keyframes = _elect(_search(index, owners, voters, count, seen)[1], seen)
-            if len(keyframes):
-                rows = self._rows.union(seen.landmarks.union(keyframes))
-                descriptors = self._landmarks.descriptors.take(rows, 0)
-                index = DescriptorIndex(descriptors, self._device, self._lists)
-                owners = self._landmarks.owners[rows]
-        return _search(index, owners, queries, count, seen)
-
-
-def _search(
-    index: DescriptorIndex, owners: Ints, queries: Tensor, count: int, seen: Covisibility
-) -> tuple[Floats, Ints]:
-    similarities, rows = index.search(queries, count)
-    landmarks = owners[rows]
-    return similarities, np.where(
-        (rows >= 0) & (seen.keyframes.lengths[landmarks] > 0), landmarks, -1
-    )
+    def shortlist(
+        self, queries: Tensor, count: int, seen: Covisibility
+    ) -> tuple[DescriptorIndex, Ints]:
+        """The index of what the winners of the vote saw, and the landmark of each of its rows."""
+        voters = queries[:: 1 + len(queries) // (2 * VOTERS)][:VOTERS]
+        found = self.whole.search(voters, count)[1]
+        keyframes = _elect(np.where(found >= 0, self.owners[found], -1), seen)
+        if not len(keyframes):
+            return self.whole, self.owners
+        rows = self._rows.union(seen.landmarks.union(keyframes))
+        descriptors = self._landmarks.descriptors.take(rows, 0)
+        index = make_index(descriptors, self._device, self._lists)
+        return index, self._landmarks.owners[rows].astype(np.int32)
 
 
 def _elect(landmarks: Ints, seen: Covisibility) -> Ints:

@@ -10,14 +10,13 @@ from functools import lru_cache
 import numpy as np
 import torch
 from scipy.spatial import KDTree
-from torch import Tensor
 
-from wheresplat.arrays import Floats, Ints, Mask
+from wheresplat.arrays import Floats, Ints, Mask, Pixels
 from wheresplat.features import Features
+from wheresplat.features.patches import align_patches
 from wheresplat.geometry.picture import lookup
 from wheresplat.geometry.viewpoints import dot, unit
-from wheresplat.patches import Placement, align, cut_templates, stack_images
-from wheresplat.patches.align import SIZE
+from wheresplat.kernels.patches import SIZE
 from wheresplat_mapping.capture.views import Views
 from wheresplat_mapping.progress import Progress, reported
 from wheresplat_mapping.triangulation.matching import Matches
@@ -103,9 +102,9 @@ class _Tracker:
             growing = stage(growing)
         return self._claim(growing) if growing else None
 
-    def _read(self, view: int) -> tuple[Tensor, Mask]:
+    def _read(self, view: int) -> tuple[Pixels, Mask]:
         grey = self._views.photos.grey(view)
-        return torch.from_numpy(grey.pixels).to(self._device), grey.interior(SIZE // 2 + 1)
+        return grey.pixels, grey.interior(SIZE // 2 + 1)
 
     def _seed(self, anchor: int) -> _Growing | None:
         partners = self._matches.partners[anchor]
@@ -161,26 +160,19 @@ class _Tracker:
         )
         used, slots = np.unique(growing.views, return_inverse=True)
         images = [self._image(view) for view in used.tolist()]
-        templates = cut_templates(
-            self._image(growing.anchor)[0][None], Placement.of(anchor_pixels, self._device)
-        )
-        found = align(
-            templates,
-            stack_images([image for image, _ in images]),
-            Placement.of(growing.pixels, self._device, images=slots, axes=warps),
+        found = align_patches(
+            self._image(growing.anchor)[0],
+            anchor_pixels[tracks],
+            [image for image, _ in images],
+            growing.pixels,
             steps=4 if reshape else 2,
+            images=slots,
+            axes=warps.reshape(-1, 4),
             reshape=reshape,
-            rows=torch.from_numpy(tracks).to(self._device),
         )
-        pixels, warps, covariances, correlation = (
-            tensor.cpu().numpy().astype(float)
-            for tensor in (
-                found.placement.centres,
-                found.placement.axes,
-                found.covariance,
-                found.correlation,
-            )
-        )
+        pixels, correlation = found.centres.astype(float), found.correlations
+        warps = found.axes.astype(float).reshape(-1, 2, 2)
+        covariances = found.covariances.astype(float)[:, [[0, 1], [1, 2]]]
         area = warps[:, 0, 0] * warps[:, 1, 1] - warps[:, 0, 1] * warps[:, 1, 0]
         good = (correlation > MIN_CORRELATION) & (area > MAX_STRETCH**-2) & (area < MAX_STRETCH**2)
         for slot, (_, interior) in enumerate(images):

@@ -1,7 +1,6 @@
 import numpy as np
 import pytest
 import torch
-
 from wheresplat.patches import Placement, align, cut_templates, stack_images
 from wheresplat.patches.align import cornerness
 from wheresplat.patches.sampling import sample, sample_with_torch

@@ -1,58 +1,63 @@
 """Keypoints of the query, each with the landmarks that it looks like."""
 
-import math
-from dataclasses import dataclass, replace
-from typing import Literal
+from typing import NamedTuple
 
+import cv2
 import numpy as np
 
-from wheresplat.arrays import Floats, Ints
-from wheresplat.features import Extractor, Features
-from wheresplat.features.roll import extract_rolled
-from wheresplat.geometry.picture import Picture, lookup, resize
-from wheresplat.localize.refinement.observations import SightingFinder
-from wheresplat.maps.landmark_index import LandmarkIndex
-from wheresplat.maps.map import Map
+from wheresplat.arrays import Floats, Pixels
+from wheresplat.features import Features
+from wheresplat.features.roll import rolled
+from wheresplat.kernels.matches import Matches, Neighbours, gather_matches, rate_keypoints
+from wheresplat.kernels.queue import Array, Queue
+from wheresplat.localize.resident import Resident
 
-PIXELS_PER_KEYPOINT = 300
-MIN_KEYPOINTS = 700
-DENSE_RATIO = 4
-GLANCE_AREA = 400_000  # px^2, for the turns that are tried in vain on most refused photos
 NEIGHBOURS = 3  # beyond the first, they reveal a second place that looks the same
-
-Effort = Literal["glance", "usual", "dense"]
-
-
-@dataclass(frozen=True, eq=False)
-class Matches:
-    """The most promising keypoints first."""
-
-    pixels: Floats  # (N, 2)
-    landmarks: Ints  # (N, NEIGHBOURS), the most alike first
-    points: Floats  # (N, NEIGHBOURS, 3)
-    sizes: Floats  # (N, NEIGHBOURS) of a keyframe's pixel at each landmark, in map units
+SIDE_STEP = 32  # px: XFeat pads a side to a multiple of this, so a reduced one is rounded to it
 
 
-def detect(
-    picture: Picture, extractor: Extractor, degrees: float, effort: Effort = "usual"
-) -> Features:
-    grey, size = picture.pixels, np.array(picture.pixels.shape[::-1])
-    if effort == "glance" and grey.size > GLANCE_AREA:
-        grey = resize(grey, tuple((size * math.sqrt(GLANCE_AREA / grey.size)).astype(int)))
-    count = max(MIN_KEYPOINTS, grey.size // PIXELS_PER_KEYPOINT)
-    count *= DENSE_RATIO if effort == "dense" else 1
-    found = extract_rolled(extractor, grey, count, degrees)
-    return replace(found, pixels=found.pixels * size / grey.shape[::-1])
+class View(NamedTuple):
+    """The picture as the extractor is to see it."""
+
+    grey: Pixels
+    warp: Floats  # (2, 3), from its pixels to the picture's
 
 
-def match(
-    features: Features, picture: Picture, index: LandmarkIndex, site: Map, finder: SightingFinder
+def view_of(pixels: Pixels, scale: float, degrees: float) -> View:
+    """Reduced, and then turned anticlockwise."""
+    height, width = pixels.shape
+    if scale < 1:
+        size = [max(1, round(side * scale / SIDE_STEP)) * SIDE_STEP for side in (width, height)]
+        # Averaging areas is ten times slower, and only needed where two taps would skip pixels.
+        method = cv2.INTER_LINEAR if scale > 0.45 else cv2.INTER_AREA
+        pixels = np.asarray(cv2.resize(pixels, size, interpolation=method))
+    grey, roll = rolled(pixels, degrees)
+    back = np.column_stack([roll.rotation.T, -roll.shift @ roll.rotation])
+    return View(grey, back * [[width / pixels.shape[1]], [height / pixels.shape[0]]])
+
+
+def find_matches(
+    queue: Queue, site: Resident, features: Features, warp: Array, interior: Array
 ) -> Matches:
-    similarities, landmarks = index.search(features.descriptors, NEIGHBOURS, finder.covisibility)
-    real = landmarks >= 0
-    usable = np.flatnonzero(real.any(1) & lookup(picture.valid, features.pixels))
-    order = usable[np.argsort(-similarities[usable, 0], kind="stable")]
-    landmarks, real = landmarks[order], real[order]
-    landmarks = np.where(real, landmarks, np.take_along_axis(landmarks, real.argmax(1)[:, None], 1))
-    points = site.points.take(landmarks, 0)
-    return Matches(features.pixels[order], landmarks, points, finder.pixel_sizes(landmarks))
+    index, owners, count = site.index.whole, site.owners, len(features.scores)
+    if site.index.votes:
+        index, owners = site.index.shortlist(features.descriptors, NEIGHBOURS, site.covisibility)
+    nearest = index.search(features.descriptors, NEIGHBOURS, queue)
+    found, keys = (
+        Neighbours(features.pixels, features.scores, *nearest, owners),
+        queue.zeros(count, float),
+    )
+    queue.launch(rate_keypoints, count, found, warp, interior, keys)
+    matches = empty_matches(queue, count)
+    order = queue.argsort(keys, count)
+    queue.launch(gather_matches, count, found, warp, keys, order, site.scene, matches)
+    return matches
+
+
+def empty_matches(queue: Queue, count: int) -> Matches:
+    return Matches(
+        queue.zeros((count, 2), float),
+        queue.zeros((count, NEIGHBOURS), np.int32),
+        queue.zeros((count, NEIGHBOURS, 3), float),
+        queue.zeros((count, NEIGHBOURS), float),
+    )

@@ -13,51 +13,32 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from wheresplat.arrays import Floats, Mask
-from wheresplat.features.base import CELL
 from wheresplat.features.dense import DenseMap
 from wheresplat.geometry.picture import lookup
-from wheresplat.localize.matching.matches import Matches
-from wheresplat.localize.pose.fit import Estimate, Measurements, fit_pose
-from wheresplat.localize.pose.ransac import INLIER_PX, Hypothesis
+from wheresplat.kernels.fit import CORNERNESS, WEIGHT
+from wheresplat.kernels.keypoints import CELL
+from wheresplat.kernels.landmarks import HOLD_OUT_EVERY
+from wheresplat.kernels.matches import Matches
+from wheresplat.kernels.measure import MIN_PATCHES
+from wheresplat.localize.pose.estimate import Estimate
+from wheresplat.localize.pose.fit import fit_pose, measurements, residuals
+from wheresplat.localize.pose.ransac import INLIER_PX
 from wheresplat.localize.query import Query
-from wheresplat.localize.refinement.refiner import HOLD_OUT_EVERY, MIN_PATCHES, Refinement, Refiner
+from wheresplat.localize.refinement.refinement import Refinement
 from wheresplat.localize.refinement.render_patches import MIN_ALPHA
-from wheresplat.localize.verification.candidate import Candidate, verify
-from wheresplat.maps.map import Map
 from wheresplat.splats import Gaussians, render
 from wheresplat.splats.field import REDUCTION, render_field
 
 SAMPLES = 1200
 REACHES_PX = (24.0, 8.0)  # of each pass: how far from its expected place a match is believed
 NOISE_PX = 2.0  # stands for the map's own, in verification and the covariance
-SHARED_NOISE = 0.6  # of the keypoints' misses
+SHARED_NOISE = 0.6  # of the keypoints' residuals
 MIN_AGREEMENT = 0.2  # of the samples; a wrong pose scores under 0.15, a symmetric mirror image more
 FIELD_WEIGHT = 0.1  # against a keypoint: neighbouring samples overlap, and share their errors
 SHARP_FALL = 0.2  # of similarity, one cell from a peak: such a match is good to about a pixel
 
 
-def examine_on_field(
-    refiner: Refiner,
-    site: Map,
-    query: Query,
-    dense: DenseMap,
-    hypothesis: Hypothesis,
-    matches: Matches,
-) -> Candidate | None:
-    """None if the photo does not look like the map from there."""
-    assert refiner.field is not None
-    first = hypothesis.estimate
-    seen = site.points[refiner.finder.expected(first, query.picture.valid)]
-    rows = refiner.culler.rows(first.camera, first.cam_from_map, seen)
-    refinement = _refine(refiner.gaussians[rows], refiner.field[rows], query, dense, first, matches)
-    noise_px = math.hypot(NOISE_PX, refiner.finder.noise_px)
-    candidate = verify(hypothesis, refinement, matches, noise_px) if refinement else None
-    if candidate is None or candidate.agreement < MIN_AGREEMENT:
-        return None
-    return replace(candidate, as_sharp_as_map=False)  # so that it is challenged in every way
-
-
-def _refine(
+def refine_on_field(
     gaussians: Gaussians,
     field: Tensor,
     query: Query,
@@ -65,28 +46,28 @@ def _refine(
     estimate: Estimate,
     matches: Matches,
 ) -> Refinement | None:
-    interior = query.picture.interior(CELL)
+    """None if the photo does not look like the map from there."""
+    interior, real = query.picture.interior(CELL), matches.landmarks[:, 0] >= 0
+    keypoints = measurements(matches.points[real, 0], matches.pixels[real], (0.25, 0, 0.25))
     for reach in REACHES_PX:
         points, descriptors = _draw(gaussians, field, estimate, interior)
         if len(points) < MIN_PATCHES:
             return None
         pixels, falls = dense.find(descriptors)
-        sharpness = (falls / SHARP_FALL).clip(0.01, 1)
-        axes = dense.roll.rotation
-        measured = Measurements(points, pixels, axes.T / sharpness[:, None] @ axes)
-        held_out = np.arange(len(points)) % HOLD_OUT_EVERY == 0
-        near = (estimate.errors(points, pixels) < reach) & ~held_out
-        fits = estimate.errors(matches.points[:, 0], matches.pixels) < INLIER_PX
-        keypoints = Measurements.of_keypoints(matches.points[fits, 0], matches.pixels[fits], 0.5)
-        sources = [keypoints, replace(measured[near], weight=FIELD_WEIGHT)]
-        fit = fit_pose(estimate, sources, free_camera=not query.calibrated)
+        sharpness, axes = (falls / SHARP_FALL).clip(0.01, 1), dense.roll.rotation
+        covariances = (axes.T / sharpness[:, None] @ axes)[:, [0, 0, 1], [0, 1, 1]]
+        table = measurements(points, pixels, covariances, FIELD_WEIGHT, source=1)
+        table[::HOLD_OUT_EVERY, WEIGHT], table[:, CORNERNESS] = 0, sharpness.min(1)
+        near = [
+            t[residuals(estimate, t) < px] for t, px in ((keypoints, INLIER_PX), (table, reach))
+        ]
+        fit = fit_pose(estimate, np.vstack(near))
         if fit is None:
             return None
         estimate = fit.estimate
     assert fit
-    # Unlike a patch's, a descriptor's misses are mostly its own, and not the camera model's.
-    fit = replace(fit, noise_px=SHARED_NOISE * fit.noise_px)
-    return Refinement(fit, 1.0, points, pixels, sharpness.min(1), held_out)
+    # Unlike a patch's, a descriptor's residuals are mostly its own, and not the camera model's.
+    return Refinement(replace(fit, noise_px=SHARED_NOISE * fit.noise_px), table)
 
 
 def _draw(

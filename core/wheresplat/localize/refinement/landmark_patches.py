@@ -1,50 +1,122 @@
-"""Templates of the landmarks in view, warped from real photos: sharper than any render."""
+"""Warp refinement: patches of keyframes are aligned with the photo, coarse to fine, and the pose is
+fitted to where they are found."""
 
-from functools import lru_cache, partial
+from typing import NamedTuple
 
 import numpy as np
-import torch
-from torch import Tensor
 
-from wheresplat.geometry.picture import reduce
-from wheresplat.geometry.viewpoints import Viewpoints
-from wheresplat.io.photos import decode_photo
-from wheresplat.localize.pose.fit import Estimate
-from wheresplat.localize.refinement.observations import Sightings
-from wheresplat.localize.refinement.patch_set import PatchSet
-from wheresplat.maps.map import Map
-from wheresplat.patches import Placement, cut_templates, stack_images
+from wheresplat.kernels import estimate as at
+from wheresplat.kernels import fit, landmarks, measure
+from wheresplat.kernels.queue import Array, Queue
+from wheresplat.localize.options import RefinementOptions
+from wheresplat.localize.pose.fit import STEPS, improve
+from wheresplat.localize.resident import Resident
 
-CACHED_IMAGES = 512
+KEYFRAMES = 6  # that one query takes templates from
+PROBES = 100  # landmarks that choose those keyframes
+COARSE_PATCHES, COARSE_STEPS = 200, 3
 
+Levels = tuple[tuple[int, int], ...]  # reductions, each with the most passes that it takes
 
-class LandmarkPatches:
-    def __init__(self, site: Map, keyframes: Viewpoints, device: torch.device) -> None:
-        self._map, self._keyframes, self._device = site, keyframes, device
-        self._image = lru_cache(CACHED_IMAGES)(partial(_decode, site, device))
-
-    def cut(self, sightings: Sightings, estimate: Estimate, reduction: int) -> PatchSet:
-        site, rows = self._map, sightings.observations.T  # (2, N)
-        points = site.points[sightings.landmarks] + sightings.offsets
-        normals, keyframes = (
-            site.landmarks.normals[sightings.landmarks],
-            site.observations.keyframes[rows],
-        )
-        query = Viewpoints.of([estimate.camera], [estimate.cam_from_map])[0]
-        warps = self._keyframes[keyframes].projection_jacobian(points) @ query.surface_jacobian(
-            points, normals
-        )
-        used, slots = np.unique(keyframes.ravel(), return_inverse=True)
-        stack = stack_images([self._image(keyframe, reduction) for keyframe in used.tolist()])
-        pixels = site.observations.pixels[rows.ravel()] / reduction
-        at = Placement.of(pixels, self._device, slots, warps.reshape(-1, 2, 2))
-        first, second = cut_templates(stack, at).chunk(2)
-        templates = first.lerp(second, first.new_tensor(sightings.shares)[:, None, None])
-        rate = query.projection_jacobian(points)
-        covariances = rate @ site.landmarks.covariances[sightings.landmarks] @ rate.mT
-        return PatchSet(templates, points, covariances, reduction)
+FROM_MATCHES: Levels = (4, 4), (2, 1)  # which reaches about 20 px
+FROM_PREVIOUS: Levels = (8, 3), (4, 2), (2, 1)
 
 
-def _decode(site: Map, device: torch.device, keyframe: int, reduction: int) -> Tensor:
-    photo = decode_photo(site.keyframes[keyframe].jpeg, colour=False)
-    return torch.from_numpy(reduce(photo.pixels, reduction)).to(device)
+class Target(NamedTuple):
+    """The photo."""
+
+    pyramid: Array
+    interior: Array
+
+
+class Measured(NamedTuple):
+    estimate: Array
+    table: Array  # a row for each landmark that should be visible, among rows for none
+
+
+def align_landmarks(
+    queue: Queue,
+    site: Resident,
+    options: RefinementOptions,
+    levels: Levels,
+    target: Target,
+    start: Array,
+    seeds: Array,
+) -> Measured:
+    """`seeds` are int32 landmarks in view, among -1s."""
+    estimate, before = queue.zeros(at.LENGTH, float), queue.zeros(at.LENGTH, float)
+    queue.launch(at.copy, at.LENGTH, start, estimate)
+    election = _elect_keyframes(queue, site, estimate, seeds)
+    keyframes = site.keyframes.pyramids(election.winners)
+
+    def take_pass(templates: landmarks.Templates, table: Array, reduction: int, steps: int) -> None:
+        queue.launch(measure.begin_pass, 1, estimate, reduction, before)
+        sources = site.scene, keyframes, election.slots, templates
+        finding = target.pyramid, reduction, float(options.min_correlation), table
+        queue.launch(measure.measure_landmark, len(table), estimate, *sources, *finding)
+        improve(queue, estimate, table, [0] * steps)
+
+    templates, table = _choose(queue, site, estimate, election, target.interior, COARSE_PATCHES)
+    for reduction, passes in levels:
+        for _ in range(passes):
+            if queue.running(estimate):
+                take_pass(templates, table, reduction, COARSE_STEPS)
+                queue.launch(measure.judge_pass, 1, estimate, before, reduction, table)
+        queue.launch(at.resume, 1, estimate)
+    if queue.running(estimate):
+        count = options.landmark_patches
+        templates, table = _choose(queue, site, estimate, election, target.interior, count)
+        take_pass(templates, table, 1, STEPS)
+    return Measured(estimate, table)
+
+
+def _elect_keyframes(
+    queue: Queue, site: Resident, estimate: Array, seeds: Array
+) -> landmarks.Election:
+    """Greedily, those that add most to how alike the probes are seen."""
+    count = len(site.scene.focals)
+    election = landmarks.Election(
+        probes=queue.zeros(PROBES, np.int32),
+        turns=queue.zeros(count, float),
+        likeness=queue.zeros((count, PROBES), np.float32),
+        covered=queue.zeros(PROBES, np.float32),
+        gains=queue.zeros(count, float),
+        winners=queue.zeros(KEYFRAMES, np.int32),
+        slots=queue.zeros(count, np.int32),
+    )
+    queue.launch(landmarks.pick_probes, 1, estimate, seeds, election)
+    queue.launch(landmarks.measure_turns, count, estimate, site.scene, election)
+    queue.launch(landmarks.compare_views, PROBES, estimate, site.scene, election)
+    for slot in range(KEYFRAMES):
+        queue.launch(landmarks.rate_keyframes, count, election)
+        queue.launch(landmarks.elect_keyframe, 1, election, slot)
+    return election
+
+
+def _choose(
+    queue: Queue,
+    site: Resident,
+    estimate: Array,
+    election: landmarks.Election,
+    interior: Array,
+    count: int,
+) -> tuple[landmarks.Templates, Array]:
+    """Landmarks that are spread over the view: their templates, and their table."""
+    rows, columns = (-(-side // landmarks.CELL) for side in interior.shape)
+    cells, turns = queue.zeros((rows, columns), np.int64), queue.zeros(rows * columns, np.float32)
+    items = KEYFRAMES * int(site.covisibility.landmarks.lengths.max())
+    claiming = estimate, site.scene, election.winners, interior, cells
+    queue.launch(landmarks.claim_cells, items, *claiming)
+    queue.launch(landmarks.take_turns, len(turns), cells, turns)
+    order = queue.argsort(turns, count)
+    count = len(order)
+    templates = landmarks.Templates(
+        observations=queue.zeros((count, 2), np.int32),
+        warps=queue.zeros((count, 2, 4), np.float32),
+        shares=queue.zeros(count, float),
+        covariances=queue.zeros((count, 3), float),
+    )
+    table = queue.zeros((count, fit.COLUMNS), float)
+    choosing = estimate, site.scene, election, cells, order, templates, table
+    queue.launch(landmarks.choose_templates, count, *choosing)
+    return templates, table

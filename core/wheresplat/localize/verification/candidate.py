@@ -5,11 +5,12 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from wheresplat.arrays import Floats, Mask
-from wheresplat.localize.matching.matches import Matches
-from wheresplat.localize.pose.covariance import difference, focal_error, pose_covariance
-from wheresplat.localize.pose.fit import Estimate
-from wheresplat.localize.pose.ransac import Hypothesis, inliers
-from wheresplat.localize.refinement.refiner import Refinement
+from wheresplat.geometry.viewpoints import dot
+from wheresplat.kernels.fit import CORNERNESS, WEIGHT
+from wheresplat.localize.pose.covariance import difference, uncertainty
+from wheresplat.localize.pose.estimate import Estimate, median
+from wheresplat.localize.pose.fit import residuals
+from wheresplat.localize.refinement.refinement import Refinement
 
 CONFIRMED_PX, CONFIRMED_NOISE = 2.0, 2.5  # a patch is in place within either; noise is the map's
 REGIONS = 8  # a side
@@ -27,18 +28,18 @@ SAME_PLACE_PX = 10.0
 
 @dataclass(frozen=True, eq=False)
 class Candidate:
-    first: Estimate  # from PnP
+    first: Estimate  # from PnP, or from the previous frame
     estimate: Estimate
     covariance: Floats
-    inliers: int  # keypoint matches
     points: Floats  # the landmarks that should be visible
     confirmed: Mask  # which of them were found where they should be
     agreement: float
     support: float  # the share of the picture that agrees: what rivals are compared by
-    miss_px: float  # the median, of the patches that were found
+    residual_px: float  # the median, of the patches that were found
     as_sharp_as_map: bool
     focal_fits: bool
     focal_deviation: float  # of its logarithm, were it or is it estimated
+    inliers: int = 0  # keypoint matches; for a tracked frame, landmarks found in place
 
     @property
     def refined(self) -> bool:
@@ -46,7 +47,7 @@ class Candidate:
 
     @property
     def good(self) -> bool:
-        """Turning the photo further will not find better."""
+        """Rolling the photo further will not find better."""
         return self.agreement >= GOOD_AGREEMENT and self.as_sharp_as_map
 
     @property
@@ -57,9 +58,8 @@ class Candidate:
     @property
     def distance(self) -> float:
         """To what it sees."""
-        return float(
-            np.median(np.linalg.norm(self.points - self.estimate.cam_from_map.centre, axis=1))
-        )
+        rays = self.points - self.estimate.cam_from_map.centre
+        return float(np.sqrt(median(dot(rays, rays))))
 
     @property
     def well_determined(self) -> bool:
@@ -74,18 +74,15 @@ class Candidate:
         return replace(self, covariance=self.covariance + np.outer(way, way))
 
     def same_place(self, other: Estimate) -> bool:
-        return self.estimate.step_px(other, self.points, share=0.5) < SAME_PLACE_PX
+        return self.estimate.step_px(other, self.points) < SAME_PLACE_PX
 
 
-def verify(
-    hypothesis: Hypothesis, refinement: Refinement, matches: Matches, map_noise_px: float
-) -> Candidate | None:
+def verify(first: Estimate, refinement: Refinement, map_noise_px: float) -> Candidate | None:
     """None if too little of the photo agrees, or only a small part of it."""
-    first, fit, points = hypothesis.estimate, refinement.fit, refinement.points
-    improved = _held_out_cost(fit.estimate, refinement) < _held_out_cost(first, refinement)
-    estimate = fit.estimate if improved else first
-    corners = refinement.cornerness
-    misses = estimate.errors(points, refinement.found)
+    fit, table = refinement.fit, refinement.expected
+    held_out = table[table[:, WEIGHT] == 0]
+    estimate = fit.estimate if _cost(fit.estimate, held_out) < _cost(first, held_out) else first
+    points, corners, misses = table[:, :3].copy(), table[:, CORNERNESS], residuals(estimate, table)
     in_place = misses < max(CONFIRMED_PX, CONFIRMED_NOISE * map_noise_px)
     confirmed = corners * in_place
     regions = estimate.regions(estimate.project(points), REGIONS)
@@ -99,30 +96,33 @@ def verify(
     ):
         return None
 
-    covariance = pose_covariance(fit, map_noise_px)
-    change, deviation = focal_error(fit, map_noise_px)
+    doubt = uncertainty(fit, map_noise_px)
     candidate = Candidate(
         first,
         estimate,
-        covariance,
-        len(inliers(estimate, matches)),
+        doubt.covariance,
         points,
         in_place,
         agreement,
         support=float((agreeing / (expected + 1)).sum() / REGIONS**2),
-        miss_px=float(np.nanmedian(misses)),
+        residual_px=median(misses),
         as_sharp_as_map=fit.as_sharp_as(map_noise_px),
-        focal_fits=same_focal(change, deviation),
-        focal_deviation=deviation,
+        focal_fits=same_focal(doubt.focal_change, doubt.focal_deviation),
+        focal_deviation=doubt.focal_deviation,
     )
-    return candidate.covering(fit.estimate)
+    return candidate if candidate.refined else candidate.covering(fit.estimate)
+
+
+def could_pass(refinement: Refinement) -> bool:
+    """Whether enough corners were found at all, wherever they were."""
+    table = refinement.expected
+    found = residuals(refinement.fit.estimate, table) < SAME_PLACE_PX
+    return bool(table[found, CORNERNESS].sum() >= MIN_CORNERS)
 
 
 def same_focal(log_ratio: float, deviation: float) -> bool:
     return abs(log_ratio) < max(FOCAL_TOLERANCE, FOCAL_DEVIATIONS * deviation)
 
 
-def _held_out_cost(estimate: Estimate, refinement: Refinement) -> float:
-    rows = refinement.held_out
-    misses = estimate.errors(refinement.points[rows], refinement.found[rows])
-    return float(np.log1p(np.square(np.fmin(misses, 4 * CONFIRMED_PX))).sum())
+def _cost(estimate: Estimate, table: Floats) -> float:
+    return float(np.log1p(np.square(np.fmin(residuals(estimate, table), 4 * CONFIRMED_PX))).sum())

@@ -5,10 +5,11 @@ branch-free inner loop that LLVM vectorizes. Each worker owns every n-th row of 
 """
 
 import numpy as np
-from numba import carray, prange
+from numba import prange
 
 from wheresplat.arrays import Floats, Ints
-from wheresplat.kernels.jit import inline, kernel, parallel, stack_floats
+from wheresplat.kernels.jit import inline, kernel, parallel
+from wheresplat.kernels.language import floats
 
 TILE = 8
 AREA = TILE * TILE
@@ -101,9 +102,9 @@ def _cover(
 @kernel
 def _blend_row(row: int, ellipses: Floats, starts: Ints, listed: Ints, image: Floats) -> None:
     channels, columns = len(image), image.shape[2] // TILE
-    xs, ys = carray(stack_floats(AREA), AREA), carray(stack_floats(AREA), AREA)
-    alphas, weights = carray(stack_floats(AREA), AREA), carray(stack_floats(AREA), AREA)
-    transmittance = carray(stack_floats(AREA), AREA)
+    xs, ys = floats(AREA), floats(AREA)
+    alphas, weights = floats(AREA), floats(AREA)
+    transmittance = floats(AREA)
     sums = np.empty((channels, AREA), f32)
     for column in range(columns):
         tile = row * columns + column
@@ -136,10 +137,10 @@ def _unblend_row(
 ) -> None:
     """Also front to back: what lies behind an ellipse is the final value less what came so far."""
     channels, columns = len(image), image.shape[2] // TILE
-    xs, ys = carray(stack_floats(AREA), AREA), carray(stack_floats(AREA), AREA)
-    alphas, weights = carray(stack_floats(AREA), AREA), carray(stack_floats(AREA), AREA)
-    transmittance, behind = carray(stack_floats(AREA), AREA), carray(stack_floats(AREA), AREA)
-    own = carray(stack_floats(AREA), AREA)
+    xs, ys = floats(AREA), floats(AREA)
+    alphas, weights = floats(AREA), floats(AREA)
+    transmittance, behind = floats(AREA), floats(AREA)
+    own = floats(AREA)
     d_sums = np.empty((channels, AREA), f32)
     for column in range(columns):
         tile = row * columns + column
@@ -191,9 +192,9 @@ def _unblend_row(
 def medians(ellipses: Floats, starts: Ints, listed: Ints, image: Ints) -> None:
     """Write each pixel's first ellipse that leaves less than half of the light."""
     columns = image.shape[1] // TILE
-    xs, ys = carray(stack_floats(AREA), AREA), carray(stack_floats(AREA), AREA)
-    alphas, weights = carray(stack_floats(AREA), AREA), carray(stack_floats(AREA), AREA)
-    transmittance, passed = carray(stack_floats(AREA), AREA), carray(stack_floats(AREA), AREA)
+    xs, ys = floats(AREA), floats(AREA)
+    alphas, weights = floats(AREA), floats(AREA)
+    transmittance, passed = floats(AREA), floats(AREA)
     for tile in range(image.size // AREA):
         row, column = divmod(tile, columns)
         _start_tile(row, column, xs, ys, transmittance)

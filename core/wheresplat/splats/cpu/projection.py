@@ -6,28 +6,13 @@ import numpy as np
 from numba import prange
 
 from wheresplat.arrays import Floats, Ints
+from wheresplat.kernels.algebra import Vector, cross, dot, mix, rotate, vector
 from wheresplat.kernels.jit import inline, kernel, parallel
 from wheresplat.splats.projected import DILATION, NEAR_PLANE
 
-Vector = tuple[float, float, float]
 Lens = tuple[float, float, float, float, float, float]  # fx, fy, cx, cy, width, height
 
 MARGIN = 0.15  # of the image's size: further out, a Gaussian's perspective stretch stops growing
-
-
-@inline
-def _row(matrix: Floats, i: int) -> Vector:
-    return np.float64(matrix[i, 0]), np.float64(matrix[i, 1]), np.float64(matrix[i, 2])
-
-
-@inline
-def _dot(a: Vector, b: Vector) -> float:
-    return a[0] * b[0] + a[1] * b[1] + a[2] * b[2]
-
-
-@inline
-def _mix(p: float, a: Vector, q: float, b: Vector) -> Vector:
-    return p * a[0] + q * b[0], p * a[1] + q * b[1], p * a[2] + q * b[2]
 
 
 @inline
@@ -36,23 +21,10 @@ def _times(a: Vector, b: Vector) -> Vector:
 
 
 @inline
-def _cross(a: Vector, b: Vector) -> Vector:
-    return a[1] * b[2] - a[2] * b[1], a[2] * b[0] - a[0] * b[2], a[0] * b[1] - a[1] * b[0]
-
-
-@inline
-def _rotate(w: float, v: Vector, a: Vector) -> Vector:
-    """Turn `a` by the quaternion (w, v), of any length."""
-    twice = 2 / (w * w + _dot(v, v))
-    side = _cross(v, a)
-    return _mix(1.0, a, twice, _mix(w, side, 1.0, _cross(v, side)))
-
-
-@inline
 def _in_camera(view: Floats, mean: Vector) -> Vector:
     """x / z, y / z and z."""
-    z = _dot(_row(view, 2), mean) + view[2, 3]
-    x, y = _dot(_row(view, 0), mean) + view[0, 3], _dot(_row(view, 1), mean) + view[1, 3]
+    z = dot(vector(view, 2), mean) + view[2, 3]
+    x, y = dot(vector(view, 0), mean) + view[0, 3], dot(vector(view, 1), mean) + view[1, 3]
     return x / z, y / z, z
 
 
@@ -65,7 +37,7 @@ def _projection_jacobian(
     held = min(
         max(slope, (-MARGIN * size - centre) / focal), ((1 + MARGIN) * size - centre) / focal
     )
-    return _mix(focal / z, _row(view, axis), -focal * held / z, _row(view, 2)), held
+    return mix(focal / z, vector(view, axis), -focal * held / z, vector(view, 2)), held
 
 
 @inline
@@ -85,14 +57,14 @@ def _project_one(
     lens: Lens,
     out: Floats,
 ) -> bool:
-    x, y, z = _in_camera(view, _row(means, i))
+    x, y, z = _in_camera(view, vector(means, i))
     if not (z >= NEAR_PLANE and opacities[i] > 1 / 255):
         return False
     w, v = _quaternion(quaternions, i)
-    along_x = _times(_rotate(-w, v, _projection_jacobian(view, lens, 0, x, z)[0]), _row(scales, i))
-    along_y = _times(_rotate(-w, v, _projection_jacobian(view, lens, 1, y, z)[0]), _row(scales, i))
-    xx, xy = _dot(along_x, along_x) + DILATION, _dot(along_x, along_y)
-    yy = _dot(along_y, along_y) + DILATION
+    along_x = _times(rotate(-w, v, _projection_jacobian(view, lens, 0, x, z)[0]), vector(scales, i))
+    along_y = _times(rotate(-w, v, _projection_jacobian(view, lens, 1, y, z)[0]), vector(scales, i))
+    xx, xy = dot(along_x, along_x) + DILATION, dot(along_x, along_y)
+    yy = dot(along_y, along_y) + DILATION
     determinant = xx * yy - xy * xy
     reach = 2 * math.log(255 * opacities[i])  # squared deviations at which alpha falls to 1/255
     rx, ry = math.sqrt(reach * xx), math.sqrt(reach * yy)
@@ -137,38 +109,38 @@ def backward(
     d_view: Floats,
 ) -> None:
     for row, i in enumerate(ids):
-        mean, scale = _row(means, i), _row(scales, i)
+        mean, scale = vector(means, i), vector(scales, i)
         x, y, z = _in_camera(view, mean)
         w, v = _quaternion(quaternions, i)
         rate_x, held_x = _projection_jacobian(view, lens, 0, x, z)
         rate_y, held_y = _projection_jacobian(view, lens, 1, y, z)
-        local_x, local_y = _rotate(-w, v, rate_x), _rotate(-w, v, rate_y)
+        local_x, local_y = rotate(-w, v, rate_x), rotate(-w, v, rate_y)
         along_x, along_y = _times(local_x, scale), _times(local_y, scale)
 
         # Through the inverse, to the 2D covariance and its two factors.
-        (a, b, c), d_conic = _row(conics, row), _row(d_conics, row)
-        d_xx, d_yy = -_dot((a * a, a * b, b * b), d_conic), -_dot((b * b, b * c, c * c), d_conic)
-        d_xy = -_dot((2 * a * b, a * c + b * b, 2 * b * c), d_conic)
-        d_along_x = _mix(2 * d_xx, along_x, d_xy, along_y)
-        d_along_y = _mix(2 * d_yy, along_y, d_xy, along_x)
-        d_scale = _mix(1.0, _times(d_along_x, local_x), 1.0, _times(d_along_y, local_y))
-        d_rate_x = _rotate(w, v, _times(d_along_x, scale))
-        d_rate_y = _rotate(w, v, _times(d_along_y, scale))
+        (a, b, c), d_conic = vector(conics, row), vector(d_conics, row)
+        d_xx, d_yy = -dot((a * a, a * b, b * b), d_conic), -dot((b * b, b * c, c * c), d_conic)
+        d_xy = -dot((2 * a * b, a * c + b * b, 2 * b * c), d_conic)
+        d_along_x = mix(2 * d_xx, along_x, d_xy, along_y)
+        d_along_y = mix(2 * d_yy, along_y, d_xy, along_x)
+        d_scale = mix(1.0, _times(d_along_x, local_x), 1.0, _times(d_along_y, local_y))
+        d_rate_x = rotate(w, v, _times(d_along_x, scale))
+        d_rate_y = rotate(w, v, _times(d_along_y, scale))
 
         # The torque on the Gaussian, carried to its quaternion.
-        torque = _mix(1.0, _cross(d_rate_x, rate_x), 1.0, _cross(d_rate_y, rate_y))
-        twice = 2 / (w * w + _dot(v, v))
-        d_v = _mix(twice * w, torque, twice, _cross(torque, v))
-        d_quaternions[i, 0] = -twice * _dot(torque, v)
+        torque = mix(1.0, cross(d_rate_x, rate_x), 1.0, cross(d_rate_y, rate_y))
+        twice = 2 / (w * w + dot(v, v))
+        d_v = mix(twice * w, torque, twice, cross(torque, v))
+        d_quaternions[i, 0] = -twice * dot(torque, v)
 
         # To the position in the camera's frame.
-        forward_axis = _row(view, 2)
+        forward_axis = vector(view, 2)
         d_x, d_y = lens[0] * d_centres[row, 0], lens[1] * d_centres[row, 1]
         if held_x == x:
-            d_x -= lens[0] / z * _dot(d_rate_x, forward_axis)
+            d_x -= lens[0] / z * dot(d_rate_x, forward_axis)
         if held_y == y:
-            d_y -= lens[1] / z * _dot(d_rate_y, forward_axis)
-        d_z = -(_dot(d_rate_x, rate_x) + _dot(d_rate_y, rate_y) + d_x * x + d_y * y) / z
+            d_y -= lens[1] / z * dot(d_rate_y, forward_axis)
+        d_z = -(dot(d_rate_x, rate_x) + dot(d_rate_y, rate_y) + d_x * x + d_y * y) / z
         d_point = d_x / z, d_y / z, d_z + d_depths[row]
 
         for k in range(3):

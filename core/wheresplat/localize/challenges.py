@@ -1,0 +1,100 @@
+"""Other explanations of a photo: another camera, other light, a mirror."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from wheresplat.localize.attempt import run
+from wheresplat.localize.engine import Engine
+from wheresplat.localize.findings import Findings
+from wheresplat.localize.pose.ransac import OTHER_FOCAL
+from wheresplat.localize.query import Upload
+from wheresplat.localize.stopwatch import Stopwatch
+from wheresplat.localize.verification.candidate import same_focal
+
+RECALIBRATION_RATIO = 1.35  # in support or residuals: an estimated camera overrules the given one
+GROSS_FOCAL = 0.12  # a log ratio; beyond it, a well-determined estimate need only fit better
+RECALIBRATION_INLIERS = 30  # so many that lead to no pose cast doubt on the given camera
+MIRROR_RATIO = 1.1  # a mirror image that agrees this much better shows the photo to be mirrored
+FIELD_MIRROR_RATIO = 0.7  # the field alone can barely tell: it must clearly prefer the photo
+FIELD_INLIERS = 120  # that lead to no pose earn a try on the field; fewer hardly ever pass it
+
+
+def challenge(engine: Engine, upload: Upload, found: Findings, watch: Stopwatch) -> Findings:
+    """Each of these does nothing if the best candidate is beyond doubt."""
+    found = _try_another_camera(engine, upload, found, watch)
+    found = _try_the_field(engine, upload, found, watch)
+    return _try_the_mirror(engine, found, watch)
+
+
+def _try_another_camera(
+    engine: Engine, upload: Upload, found: Findings, watch: Stopwatch
+) -> Findings:
+    if not _doubts_camera(found):
+        return found
+    unknown = Findings(engine.query(replace(upload, camera=None)))
+    refound = run(engine, replace(found.lead, density=1), unknown, watch)
+    if refound.candidates and _fits_better(refound, found):
+        return refound
+    if not found.candidates:
+        return found
+    other, fits = (
+        next((c.estimate for c in refound.candidates), None),
+        found.candidates[0].focal_fits,
+    )
+    # The field is too coarse to notice a focal length that is a tenth off.
+    doubted = found.lead.on_field or not fits
+    return replace(
+        found, miscalibrated=not (fits or other), recalibrated=other if doubted else None
+    )
+
+
+def _try_the_field(engine: Engine, upload: Upload, found: Findings, watch: Stopwatch) -> Findings:
+    usable = engine.field is not None and engine.options.policy.field
+    if found.candidates or found.most_inliers < FIELD_INLIERS or not usable:
+        return found
+    attempt = replace(found.lead, scale=1, density=1, on_field=True)
+    rescued = run(engine, attempt, Findings(found.query), watch)
+    return _try_another_camera(engine, upload, rescued, watch) if rescued.candidates else found
+
+
+def _try_the_mirror(engine: Engine, found: Findings, watch: Stopwatch) -> Findings:
+    """Descriptors barely notice a mirror, and buildings are symmetric."""
+    if not found.candidates or found.candidates[0].clear:
+        return found
+    best, same, flipped = found.candidates[0], -found.lead.roll, Findings(found.query.mirrored())
+    rolls = [same] if best.good else dict.fromkeys(roll % 360 for roll in (0, same, same + 180))
+    for roll in rolls:
+        flipped = run(
+            engine, replace(found.lead, roll=roll, floor=best.inliers / 2), flipped, watch
+        )
+        if flipped.good or engine.site.extractor.rotation_invariant:
+            break
+    ratio = flipped.support / best.support
+    if found.lead.on_field and FIELD_MIRROR_RATIO < ratio <= MIRROR_RATIO:
+        return replace(found, candidates=())
+    return replace(found, mirrored=ratio > MIRROR_RATIO)
+
+
+def _doubts_camera(found: Findings) -> bool:
+    if not found.query.calibrated:
+        return False
+    if not found.candidates:
+        return found.most_inliers >= RECALIBRATION_INLIERS
+    return found.other_focal or not (found.good and found.candidates[0].focal_fits)
+
+
+def _fits_better(refound: Findings, given: Findings) -> bool:
+    """Four more unknowns always fit a little better, so the given camera yields only to much."""
+    best = refound.candidates[0]
+    focal = refound.query.sent_camera(best.estimate.camera).focal.mean()
+    change = np.log(focal / given.query.camera.focal.mean())
+    certain = not same_focal(change, best.focal_deviation)
+    if abs(change) < OTHER_FOCAL and not certain:
+        return False
+    gross = given.lead.on_field or (certain and best.well_determined and abs(change) > GROSS_FOCAL)
+    ratio = 1 if gross else RECALIBRATION_RATIO
+    return all(
+        best.support > ratio * other.support or ratio * best.residual_px < other.residual_px
+        for other in given.candidates[:1]
+    )

@@ -1,0 +1,32 @@
+"""The choices that each stage of a query makes. The defaults suit every scene."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True, kw_only=True)
+class MatchingOptions:
+    pixels_per_keypoint: int = 300  # of the picture at full size
+    direct_up_to: int = 80_000  # descriptors; with more, keypoints first vote for keyframes
+    voted_on: int = 500_000  # descriptors; with more, the vote is on only a part of them
+
+
+@dataclass(frozen=True, kw_only=True)
+class RefinementOptions:
+    landmark_patches: int = 1200
+    min_correlation: float = 0.8  # of a patch that counts as found
+    render: bool = True  # whether a pose that the keyframes leave in doubt is put to the splat
+    unculled_up_to: int = 150_000  # Gaussians
+
+
+@dataclass(frozen=True, kw_only=True)
+class PolicyOptions:
+    first_scale: float = 0.6  # of the picture, for the first attempt's features
+    rolls: tuple[float, ...] = (45, 315, 90, 270, 180, 135, 225)  # degrees; XFeat bears about 25
+    field: bool = True  # whether the descriptor field is tried where no patch matches
+
+
+@dataclass(frozen=True, kw_only=True)
+class LocalizeOptions:
+    matching: MatchingOptions = MatchingOptions()
+    refinement: RefinementOptions = RefinementOptions()
+    policy: PolicyOptions = PolicyOptions()
