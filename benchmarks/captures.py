@@ -25,6 +25,7 @@ from wheresplat_mapping.capture import read_capture
 from wheresplat_mapping.frames.alignment import align_to_cameras
 from wheresplat_mapping.frames.exif import read_fix
 from wheresplat_mapping.frames.survey import Positions
+from wheresplat_mapping.pipeline.inputs import prepare_capture
 
 
 def peer(capture, args):
@@ -56,7 +57,7 @@ def recovery(name, args):
     capture, work = args.data / "captures" / name, fresh(args.out / f"{name}.work")
     registered, total, seconds = peer(capture, args)
     start = time.perf_counter()
-    found = read_capture(capture, scratch=work)
+    found = prepare_capture(capture, work)
     ours, frames = time.perf_counter() - start, found.frames
     row = {
         "posed": f"{len(frames)} of {len(frames) + len(found.left_out)}",

@@ -25,6 +25,7 @@ from wheresplat.evaluation.image_metrics import ImageMetrics, mean_fidelity
 from wheresplat.evaluation.poses import read_queries, score
 from wheresplat_mapping import BuildOptions, build_map
 from wheresplat_mapping.capture import read_capture, write_colmap_text
+from wheresplat_mapping.pipeline.inputs import prepare_capture
 from wheresplat_mapping.synthetic import Room, write_scene
 
 CAMERA = Camera.pinhole(640, 480, 525, 525, 320, 240)
@@ -108,7 +109,7 @@ def room(args):
 
 def tum(args):
     camera = read_queries(args.data / "scenes/desk/queries")[0].camera
-    frames = read_capture(args.data / "captures/tum-rgbd", camera, scratch=args.out).frames
+    frames = read_capture(args.data / "captures/tum-rgbd", camera).frames
     capture = posed(frames, args.out / "tum")
     for off in ("", "multi-view losses"):
         yield off, f"{sensor_error(build(capture, 'tum', args, off), frames):.2f}%"
@@ -122,7 +123,7 @@ def changing(args):
 
 
 def sacre_coeur(args):
-    frames = read_capture(args.data / "captures/sacre-coeur", scratch=args.out / "sacre").frames
+    frames = prepare_capture(args.data / "captures/sacre-coeur", args.out / "sacre").frames
     degrees = {"": [], "field": []}
     for n, held in enumerate(frames):
         capture = posed([f for f in frames if f is not held], args.out / f"sacre-{n}")
@@ -137,7 +138,7 @@ def sacre_coeur(args):
 
 
 def statue(args):
-    frames = read_capture(args.data / "captures/statue", scratch=args.out / "statue-poses").frames
+    frames = prepare_capture(args.data / "captures/statue", args.out / "statue-poses").frames
     held = frames[1::4]
     capture = posed([frame for frame in frames if frame not in held], args.out / "statue")
     sites = {off: build(capture, "statue", args, off) for off in ("", "appearance")}

@@ -7,9 +7,9 @@ from wheresplat.errors import InputError
 from wheresplat.features.weights import load_weights
 from wheresplat.maps.map import Map
 from wheresplat_mapping.options import BuildOptions
+from wheresplat_mapping.pipeline.stages import Network, Stages
+from wheresplat_mapping.pipeline.work import work_folder
 from wheresplat_mapping.progress import Note, Progress, silent
-from wheresplat_mapping.stages import Network, Stages
-from wheresplat_mapping.work import work_folder
 
 
 def build_map(

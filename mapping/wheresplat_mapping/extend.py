@@ -15,11 +15,11 @@ from wheresplat.geometry import Pose, Similarity
 from wheresplat.localize.pose.visits import placement_doubt
 from wheresplat_mapping.capture import Capture
 from wheresplat_mapping.frames.similarity import fit_similarity
-from wheresplat_mapping.merge import merge_maps
 from wheresplat_mapping.options import BuildOptions
+from wheresplat_mapping.pipeline.merge import merge_maps
+from wheresplat_mapping.pipeline.stages import Network, Stages
+from wheresplat_mapping.pipeline.work import work_folder
 from wheresplat_mapping.progress import Note, Progress, reported, silent
-from wheresplat_mapping.stages import Network, Stages
-from wheresplat_mapping.work import work_folder
 
 MIN_ANCHORS = 3  # photos of the visit that the map must localize
 MIN_AGREEING = 0.75  # of those

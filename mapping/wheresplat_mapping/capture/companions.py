@@ -8,7 +8,7 @@ from pathlib import Path, PurePosixPath
 from wheresplat.errors import InputError
 from wheresplat.io.lists import photo_name
 from wheresplat.io.photos import find_files, is_photo
-from wheresplat_mapping.capture.frames import Capture, DepthFile
+from wheresplat_mapping.capture.model import Capture, DepthFile
 from wheresplat_mapping.capture.photo_folder import (
     DEPTH_FOLDERS,
     MASK_FOLDERS,

@@ -4,14 +4,23 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path, PurePosixPath
 
 from wheresplat.errors import InputError
 from wheresplat.geometry import Camera, Pose
 from wheresplat.io.photos import is_photo, photo_size
-from wheresplat_mapping.capture.frames import Capture, DepthFile, Frame
-from wheresplat_mapping.capture.photo_folder import PhotoFolder, match_photos
+from wheresplat_mapping.capture.model import Capture, DepthFile, Frame
+from wheresplat_mapping.capture.photo_folder import PhotoFolder, check_single, match_photos
+
+
+@dataclass(frozen=True, eq=False)
+class ColmapImage:
+    """A photo as a COLMAP model lists it, before its file is found."""
+
+    name: str
+    camera_id: int
+    cam_from_world: Pose
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,6 +52,12 @@ class Listing:
         if count > 1:
             raise InputError(f"{self.source} lists {name} {count} times")
 
+    def passing_over(self, files: Sequence[Path]) -> Listing:
+        """With a note on each of these files of poses but its own."""
+        others = (path for path in files if path != self.source)
+        notes = (f"left out the poses in {path} for those in {self.source}" for path in others)
+        return replace(self, notes=(*self.notes, *notes))
+
     def with_photos(self) -> Capture | None:
         """None if none of the photos can be found."""
         if (photos := self._find_photos()) is None:
@@ -64,6 +79,11 @@ class Listing:
             if len(photos.found) > len(names) / 2:
                 break
         return best
+
+
+def only_listing(files: Sequence[Path]) -> Path:
+    check_single(files, "files of poses", "give the one to use in place of the folder")
+    return files[0]
 
 
 def _frame(entry: Entry, path: Path) -> Frame:

@@ -9,6 +9,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 
+from wheresplat.errors import InputError
 from wheresplat.io.lists import photo_name
 from wheresplat.io.photos import find_files, is_photo
 
@@ -20,6 +21,10 @@ _NOT_A_PHOTO = re.compile(
 _PHOTO_FOLDERS = ("images", "input", "photos", "rgb", "color", "images_2", "images_4", "images_8")
 _OWN_FILES = (".txt", ".json", ".yaml", ".bin", ".ply")  # parts of a capture, and no junk
 _EXAMPLES = 3  # names in a note
+
+
+def folder_of(capture: Path) -> Path:
+    return capture if capture.is_dir() else capture.parent
 
 
 def photo_files(folder: Path) -> list[Path]:
@@ -51,6 +56,11 @@ def files_in(folder: Path, *suffixes: str) -> list[Path]:
         for path in folder.iterdir()
         if path.suffix.lower() in suffixes and not path.name.startswith(".") and path.is_file()
     )
+
+
+def check_single(paths: Sequence[Path], what: str, advice: str) -> None:
+    if len(paths) > 1:
+        raise InputError(f"found several {what} ({', '.join(map(str, paths))}); {advice}")
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,7 @@ from wheresplat.arrays import Floats, Mask
 from wheresplat.errors import InputError
 from wheresplat.geometry.picture import resize
 from wheresplat.io.photos import read_photo
-from wheresplat_mapping.capture.frames import DepthFile, Frame
+from wheresplat_mapping.capture.model import DepthFile, Frame
 
 MIN_ALPHA = 128  # of 255
 

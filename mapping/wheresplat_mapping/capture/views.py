@@ -14,7 +14,7 @@ from wheresplat.geometry import Camera, Pose, Similarity
 from wheresplat.geometry.picture import Picture, prepare, resize
 from wheresplat.geometry.viewpoints import Viewpoints, unit
 from wheresplat.io.photos import photo_turn, read_photo
-from wheresplat_mapping.capture.frames import Frame
+from wheresplat_mapping.capture.model import Frame
 from wheresplat_mapping.capture.planes import read_valid
 
 CACHED_PIXELS = 150_000_000  # at 4 bytes each

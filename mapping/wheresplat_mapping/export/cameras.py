@@ -11,7 +11,7 @@ from wheresplat.errors import InputError
 from wheresplat.geometry import Camera, Pose
 from wheresplat.io.files import check_writable, write_atomically
 from wheresplat.maps.map import Map
-from wheresplat_mapping.capture.transforms import encode_transforms
+from wheresplat_mapping.capture.readers.transforms import encode_transforms
 from wheresplat_mapping.export.landmarks import landmark_colours
 
 View = tuple[str, Camera, Pose]  # a photo's name, camera and cam_from_world
@@ -36,7 +36,7 @@ def export_cameras(site: Map, output: str | PathLike[str], *, device: str = "aut
 
 def _colmap_files(site: Map, views: list[View], device: str) -> dict[str, bytes]:
     """Binary, because COLMAP cuts a name in a text model at its first space."""
-    from wheresplat_mapping.sfm.colmap import pycolmap
+    from wheresplat_mapping.sfm.colmap import pycolmap  # which only this export needs
 
     model, seen = pycolmap.Reconstruction(), site.observations
     cameras = {camera: n for n, camera in enumerate(dict.fromkeys(v[1] for v in views), 1)}

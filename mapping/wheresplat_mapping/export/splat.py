@@ -10,10 +10,10 @@ from wheresplat.arrays import Floats
 from wheresplat.geometry import Pose, Similarity
 from wheresplat.io.files import check_writable, write_atomically
 from wheresplat.maps.map import Map
-from wheresplat_mapping.capture.cameras_json import cameras_beside, encode_cameras_json
 from wheresplat_mapping.capture.formats.splat import MIN_OPACITY_LOGIT, encode_splat
+from wheresplat_mapping.capture.readers.cameras_json import cameras_beside, encode_cameras_json
 from wheresplat_mapping.export.output import checked_output, float32_origin
-from wheresplat_mapping.moving import move_gaussians
+from wheresplat_mapping.frames.gaussians import move_gaussians
 
 VIEWER_HARMONICS = 16  # INRIA's own tools read only degree 3
 

@@ -1,1 +1,1 @@
-"""Giving a map its frame: levelling, GPS and alignment to what the user measured."""
+"""Coordinate frames: levelling, GPS and alignment to what the user measured."""

@@ -8,7 +8,7 @@ from wheresplat.arrays import Floats, Mask
 from wheresplat.errors import InputError
 from wheresplat.geometry import Similarity
 from wheresplat.geometry.earth import SEA_LEVEL, Georeference
-from wheresplat_mapping.capture.frames import Capture, Frame
+from wheresplat_mapping.capture.model import Capture, Frame
 from wheresplat_mapping.capture.photo_folder import counted
 from wheresplat_mapping.frames.exif import Fix, read_fix
 from wheresplat_mapping.frames.similarity import (

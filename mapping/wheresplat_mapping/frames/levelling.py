@@ -10,7 +10,7 @@ from wheresplat.arrays import Floats
 from wheresplat.geometry import Pose, Similarity
 from wheresplat.geometry.viewpoints import unit
 from wheresplat.io.photos import photo_turn
-from wheresplat_mapping.capture.frames import Frame
+from wheresplat_mapping.capture.model import Frame
 
 MIN_COMMON_UP = 0.3  # the length of the mean of the photos' own ups; less, and they look down
 MAX_CORRECTION_DEGREES = 60  # from the first guess

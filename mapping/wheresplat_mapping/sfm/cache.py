@@ -15,7 +15,7 @@ from wheresplat.geometry import Camera, Pose
 from wheresplat.geometry.earth import Georeference
 from wheresplat.maps.container import Container, read_container
 from wheresplat_mapping.capture.companions import Companions
-from wheresplat_mapping.capture.frames import Capture, Frame
+from wheresplat_mapping.capture.model import Capture, Frame
 
 
 class Cache:

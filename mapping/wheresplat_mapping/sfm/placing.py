@@ -10,7 +10,7 @@ from wheresplat.arrays import Floats
 from wheresplat.errors import InputError
 from wheresplat.geometry import Camera, Pose
 from wheresplat.geometry.viewpoints import dot, unit
-from wheresplat_mapping.capture.frames import Frame
+from wheresplat_mapping.capture.model import Frame
 from wheresplat_mapping.progress import Progress
 from wheresplat_mapping.sfm.colmap import camera_of, pycolmap
 from wheresplat_mapping.sfm.graph import Graph

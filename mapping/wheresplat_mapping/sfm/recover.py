@@ -8,8 +8,8 @@ from wheresplat.errors import InputError
 from wheresplat.geometry import Camera
 from wheresplat.io.lists import photo_name
 from wheresplat.io.photos import find_files, is_photo
-from wheresplat_mapping.capture.frames import Capture
-from wheresplat_mapping.capture.photo_folder import counted, photo_files
+from wheresplat_mapping.capture.model import Capture
+from wheresplat_mapping.capture.photo_folder import counted, folder_of, photo_files
 from wheresplat_mapping.frames.gps import georeference, move_capture
 from wheresplat_mapping.frames.levelling import level
 from wheresplat_mapping.progress import Progress
@@ -27,7 +27,7 @@ def recover_capture(
     """Pose a video, or a folder's photos and videos, in a level frame or, with GPS, in
     east-north-up metres. Video frames and the result are kept in `scratch`, and reused."""
     inputs, others = _list_inputs(path, scratch)
-    cache = Cache(scratch, path if path.is_dir() else path.parent, inputs, camera)
+    cache = Cache(scratch, folder_of(path), inputs, camera)
     if (capture := cache.read()) is None:
         capture = _recover(inputs, camera, cache, progress)
     skipped = counted("files that are neither photos nor videos", others)

@@ -17,7 +17,7 @@ from wheresplat.features.sift import Sift
 from wheresplat.geometry import Camera, Pose
 from wheresplat.geometry.picture import Picture, lookup, resize
 from wheresplat.io.photos import read_photo
-from wheresplat_mapping.capture.frames import Frame
+from wheresplat_mapping.capture.model import Frame
 from wheresplat_mapping.capture.planes import read_valid
 from wheresplat_mapping.frames.exif import Fix, read_fix, read_maker
 from wheresplat_mapping.sfm.matching import DESCRIPTOR_LENGTH, distinct

@@ -21,8 +21,8 @@ from wheresplat.io.photos import read_photo
 from wheresplat.splats import Gaussians
 from wheresplat.splats.harmonics import shade
 from wheresplat_mapping.capture.formats.splat import MIN_OPACITY_LOGIT
+from wheresplat_mapping.frames.gaussians import move_gaussians
 from wheresplat_mapping.frames.plane import plan_from_world
-from wheresplat_mapping.moving import move_gaussians
 from wheresplat_mapping.viewer.server import start_server
 
 # In the viewer's units.

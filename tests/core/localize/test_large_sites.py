@@ -11,7 +11,7 @@ from wheresplat.geometry import Similarity
 from wheresplat.geometry.viewpoints import unit
 from wheresplat.maps import landmark_index
 from wheresplat.splats import culling
-from wheresplat_mapping.merge import merge_maps
+from wheresplat_mapping.pipeline.merge import merge_maps
 from wheresplat_mapping.synthetic import Room
 
 GAP = np.array([0, 12.0, 0])  # in the map's own units

@@ -10,7 +10,7 @@ from wheresplat import Camera, Localized, Localizer, NotLocalized, Pose
 from wheresplat.geometry import Similarity
 from wheresplat.io.photos import read_photo
 from wheresplat.localize.pose.covariance import difference
-from wheresplat_mapping.merge import merge_maps
+from wheresplat_mapping.pipeline.merge import merge_maps
 from wheresplat_mapping.synthetic import Room
 
 AISLE_GAP = np.array([0, 12.0, 0])  # in the map's own units

@@ -5,7 +5,7 @@ import pytest
 
 from wheresplat import InputError, Localizer, Pose, Shot
 from wheresplat.geometry import Similarity
-from wheresplat_mapping.merge import merge_maps
+from wheresplat_mapping.pipeline.merge import merge_maps
 
 RIG_FROM_WORLD = Pose.from_quaternion([1, 2, 3, 4], [5, 6, 7])
 

@@ -9,10 +9,12 @@ from PIL import Image
 from wheresplat.errors import InputError
 from wheresplat.geometry import Camera, Pose
 from wheresplat.io.lists import format_pose
+from wheresplat_mapping import BuildOptions
 from wheresplat_mapping.capture import read_capture
 from wheresplat_mapping.capture.photo_folder import photo_files
 from wheresplat_mapping.capture.planes import read_depth
 from wheresplat_mapping.capture.views import Photos
+from wheresplat_mapping.pipeline.inputs import prepare_capture
 
 CAMERA = Camera.pinhole(128, 96, 100, 100, 64, 48)
 NAMES = ["Hall 2 (1).JPG", "a/1.jpg", "b/1.jpg"]
@@ -144,7 +146,7 @@ def test_broken_or_ambiguous_poses_never_lead_to_pose_recovery(folder, name, tex
     (folder / name).parent.mkdir(parents=True, exist_ok=True)
     (folder / name).write_text(text)
     with pytest.raises(InputError, match=cause):
-        read_capture(folder, CAMERA, scratch=folder / ".work")
+        prepare_capture(folder, folder / ".work", BuildOptions(camera=CAMERA))
 
 
 @pytest.mark.parametrize(

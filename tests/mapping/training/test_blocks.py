@@ -55,10 +55,8 @@ def test_many_photos_of_one_thing_stay_together():
     assert [len(members) for members in found.views] == [200]
 
 
-def test_blocks_join_with_no_hole_nothing_twice_and_one_exposure(
-    scene, site, tmp_path, monkeypatch
-):
-    photos = Photos(read_capture(scene / "map", None, scratch=tmp_path).frames, 40_000)
+def test_blocks_join_with_no_hole_nothing_twice_and_one_exposure(scene, site, monkeypatch):
+    photos = Photos(read_capture(scene / "map").frames, 40_000)
     geometry = find_geometry(photos, make_extractor("xfeat", site.weights, CPU), CPU, silent)
     preset = replace(PRESETS["fast"], gaussians=6000, min_steps=60)
     settings, honest, sizes = (Survey(), preset, 0, CPU, silent), blocks.train, []

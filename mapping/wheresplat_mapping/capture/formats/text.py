@@ -20,6 +20,12 @@ _DECIMAL_COMMA = re.compile(r'\d,\d+"?[ \t;|]+"?[-+\d]|\d"?[ \t;|]+"?[-+]?\d+,\d
 _ROTATION_TOLERANCE = 0.01  # between a matrix's largest and smallest stretch
 
 
+def start_of(path: Path, length: int = 65_536) -> bytes:
+    """Enough of a file to tell its format."""
+    with path.open("rb") as file:
+        return file.read(length)
+
+
 def table_rows(path: Path) -> Iterator[tuple[int, list[str]]]:
     """The numbered rows of a table, from the first that starts with a number: no headings."""
     started = False

@@ -8,7 +8,7 @@ import torch
 from wheresplat.geometry.picture import reduce
 from wheresplat.splats import Gaussians
 from wheresplat_mapping.capture.formats.splat import MAX_LOGIT, Splat
-from wheresplat_mapping.moving import move_gaussians
+from wheresplat_mapping.frames.gaussians import move_gaussians
 from wheresplat_mapping.progress import Progress, reported
 from wheresplat_mapping.training.seeding import key_gaussians
 from wheresplat_mapping.training.splat_import.visibility import contributions

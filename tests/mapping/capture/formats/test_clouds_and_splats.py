@@ -14,7 +14,7 @@ from wheresplat.splats import Gaussians, render
 from wheresplat.splats.harmonics import CONSTANT_BASIS
 from wheresplat_mapping.capture.formats.cloud import read_cloud
 from wheresplat_mapping.capture.formats.splat import encode_splat, is_splat, read_splat
-from wheresplat_mapping.moving import move_gaussians
+from wheresplat_mapping.frames.gaussians import move_gaussians
 
 POINTS = np.array([[465_000.125, 5_249_000.001, 3], [-1, 2.5, 0]])
 CAMERA, POSE = Camera.pinhole(64, 48, 50, 50, 32, 24), Pose(np.eye(3), np.array([0, 0, 5.0]))

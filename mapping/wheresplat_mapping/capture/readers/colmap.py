@@ -11,15 +11,41 @@ from pathlib import Path
 
 from wheresplat.errors import InputError
 from wheresplat.geometry import Camera
-from wheresplat_mapping.capture import colmap_binary, colmap_text
-from wheresplat_mapping.capture.frames import View
-from wheresplat_mapping.capture.listing import Entry, Listing
+from wheresplat_mapping.capture.listing import ColmapImage, Entry, Listing
 from wheresplat_mapping.capture.photo_folder import photo_subfolders, subfolders
+from wheresplat_mapping.capture.readers import colmap_binary, colmap_text
 
+MODEL_PARTS = ("images.bin", "cameras.bin", "images.txt", "cameras.txt")
 _MAX_DEPTH = 4  # folders from the capture down to a model
 
 
-def find_models(folder: Path) -> list[Path]:
+def find(path: Path) -> list[Path]:
+    if path.is_dir():
+        return _models(path)
+    named = _models(path.parent) if path.name in MODEL_PARTS else []
+    return [model for model in named if model.parent == path.parent]
+
+
+def read(folder: Path, models: Sequence[Path], camera: Camera | None) -> Listing:
+    """Read the model that has the most images."""
+    listed = {model: _read_images(model) for model in models}
+    model = max(listed, key=lambda model: len(listed[model]))
+    images = listed.pop(model)
+    cameras = (
+        {image.camera_id: camera for image in images} if camera else _read_cameras(model, images)
+    )
+    notes = [
+        f"left out the model in {other.parent} ({len(left)} images) "
+        f"for the one in {model.parent} ({len(images)})"
+        for other, left in listed.items()
+    ]
+    entries = [
+        Entry(image.name, cameras[image.camera_id], image.cam_from_world) for image in images
+    ]
+    return Listing(model, entries, list(_photo_places(folder, model.parent)), notes)
+
+
+def _models(folder: Path) -> list[Path]:
     """The images.bin or images.txt of each model under a folder, shallowest first."""
     models, level = [], [folder]
     for _ in range(_MAX_DEPTH + 1):
@@ -30,35 +56,20 @@ def find_models(folder: Path) -> list[Path]:
     return models
 
 
-def list_colmap(folder: Path, models: Sequence[Path], camera: Camera | None) -> Listing:
-    """Read the model that has the most images."""
-    listed = {model: _read_views(model) for model in models}
-    model = max(listed, key=lambda model: len(listed[model]))
-    views = listed.pop(model)
-    cameras = {view.camera_id: camera for view in views} if camera else _read_cameras(model, views)
-    notes = [
-        f"left out the model in {other.parent} ({len(left)} images) "
-        f"for the one in {model.parent} ({len(views)})"
-        for other, left in listed.items()
-    ]
-    entries = [Entry(view.name, cameras[view.camera_id], view.cam_from_world) for view in views]
-    return Listing(model, entries, list(_photo_places(folder, model.parent)), notes)
+def _read_images(model: Path) -> list[ColmapImage]:
+    return (colmap_binary.read_images if model.suffix == ".bin" else colmap_text.read_images)(model)
 
 
-def _read_views(model: Path) -> list[View]:
-    return (colmap_binary.read_views if model.suffix == ".bin" else colmap_text.read_views)(model)
-
-
-def _read_cameras(model: Path, views: Sequence[View]) -> dict[int, Camera]:
+def _read_cameras(model: Path, images: Sequence[ColmapImage]) -> dict[int, Camera]:
     path = model.with_stem("cameras")
-    read = colmap_binary.read_cameras if path.suffix == ".bin" else colmap_text.read_cameras
+    parse = colmap_binary.read_cameras if path.suffix == ".bin" else colmap_text.read_cameras
     cameras: dict[int, Camera] = {}
-    for camera_id, camera in read(path):
+    for camera_id, camera in parse(path):
         if cameras.setdefault(camera_id, camera) != camera:
             raise InputError(f"{path} has two different cameras with the id {camera_id}")
-    for view in views:
-        if view.camera_id not in cameras:
-            raise InputError(f"{path} has no camera {view.camera_id}, which {view.name} uses")
+    for image in images:
+        if image.camera_id not in cameras:
+            raise InputError(f"{path} has no camera {image.camera_id}, which {image.name} uses")
     return cameras
 
 

@@ -15,7 +15,7 @@ from wheresplat.geometry.picture import encode_jpeg
 from wheresplat.maps.container import Container
 from wheresplat.maps.map import Map
 from wheresplat.maps.parts import Keyframe
-from wheresplat_mapping.capture import Capture, read_capture
+from wheresplat_mapping.capture import Capture
 from wheresplat_mapping.capture.views import Photos, Views
 from wheresplat_mapping.frames.gps import georeference
 from wheresplat_mapping.landmarks.compact import compacted
@@ -23,14 +23,15 @@ from wheresplat_mapping.landmarks.distil import distil
 from wheresplat_mapping.landmarks.selection import best_tracks, select_landmarks
 from wheresplat_mapping.landmarks.self_check import check_map
 from wheresplat_mapping.options import BuildOptions
+from wheresplat_mapping.pipeline.inputs import prepare_capture
+from wheresplat_mapping.pipeline.work import Work, fingerprint
 from wheresplat_mapping.presets import budget, choose_preset
 from wheresplat_mapping.progress import Note, Progress
 from wheresplat_mapping.training import Trained, train_site
+from wheresplat_mapping.training.splat_import.checks import check_photos
 from wheresplat_mapping.training.splat_import.keys import adopt
-from wheresplat_mapping.training.splat_import.lining_up import check_photos
 from wheresplat_mapping.triangulation.depth_priors import Survey, check_survey
 from wheresplat_mapping.triangulation.geometry import Geometry, find_geometry
-from wheresplat_mapping.work import Work, fingerprint
 
 KEYS_PER_LANDMARK = 1.3  # more key Gaussians are trained than kept, so that markers can choose
 KEYFRAME_QUALITY = 90
@@ -52,14 +53,7 @@ class Stages:
 
     def read(self, capture: Path) -> Capture:
         options = self._options
-        source = read_capture(
-            capture,
-            options.camera,
-            scratch=self._folder,
-            progress=self._progress,
-            points=options.points,
-            splat=options.splat,
-        )
+        source = prepare_capture(capture, self._folder, options, self._progress)
         if options.units == "metres" and not source.recovered:
             source = replace(source, units="metres")
         source = georeference(source)

@@ -13,7 +13,7 @@ from wheresplat.geometry import Similarity
 from wheresplat.maps.map import Map
 from wheresplat.maps.parts import Landmarks, Observations
 from wheresplat.splats import Gaussians
-from wheresplat_mapping.moving import move_gaussians
+from wheresplat_mapping.frames.gaussians import move_gaussians
 
 SOLID_OPACITY = 0.3
 COVER_DEVIATIONS = 2.0  # a new Gaussian this near an old solid one would only blur it

@@ -8,10 +8,10 @@ from PIL import Image
 from wheresplat.geometry import Camera
 from wheresplat.splats import render
 from wheresplat_mapping.capture.formats.splat import Splat
-from wheresplat_mapping.capture.frames import Capture, Frame
 from wheresplat_mapping.capture.listing import Entry, Listing
+from wheresplat_mapping.capture.model import Capture, Frame
 from wheresplat_mapping.progress import Progress, reported
-from wheresplat_mapping.training.splat_import.lining_up import check_cameras
+from wheresplat_mapping.training.splat_import.checks import check_cameras
 from wheresplat_mapping.training.splat_import.viewpoints import CAMERA, choose_viewpoints
 from wheresplat_mapping.training.splat_import.visibility import pinhole_within
 
@@ -46,7 +46,7 @@ def render_capture(
         pixels = (255 * planes).round().byte().permute(1, 2, 0).contiguous().numpy()
         Image.fromarray(pixels).save(path, compress_level=1)
         frames.append(Frame(entry.name, path, cameras[view], entry.cam_from_world))
-    return Capture(tuple(frames), notes)
+    return Capture(tuple(frames), notes).with_splat(splat)
 
 
 def _chosen(splat: Splat, camera: Camera, progress: Progress) -> list[Entry]:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from wheresplat.geometry import Camera, Pose
@@ -38,11 +38,6 @@ class Capture:
     splat: Splat | None = None  # one that the user trained, which the map adopts
     recovered: bool = False  # the poses are ours, in a frame that the user has never seen
 
-
-@dataclass(frozen=True, eq=False)
-class View:
-    """A photo as a model lists it, before its file is found."""
-
-    name: str
-    camera_id: int
-    cam_from_world: Pose
+    def with_splat(self, splat: Splat) -> Capture:
+        notes = (*self.notes, *splat.notes, f"adopting the splat {splat.path}, without training")
+        return replace(self, notes=notes, splat=splat, units=splat.units)

@@ -11,7 +11,7 @@ from wheresplat.errors import InputError
 from wheresplat.geometry import Camera
 from wheresplat.geometry.camera import MODELS
 from wheresplat.io.lists import checked_pose, photo_name
-from wheresplat_mapping.capture.frames import View
+from wheresplat_mapping.capture.listing import ColmapImage
 
 _Record = TypeVar("_Record")
 
@@ -26,8 +26,8 @@ def read_cameras(path: Path) -> list[tuple[int, Camera]]:
     return list(_records(path, _camera))
 
 
-def read_views(path: Path) -> list[View]:
-    return list(_records(path, _view))
+def read_images(path: Path) -> list[ColmapImage]:
+    return list(_records(path, _image))
 
 
 class _Reader:
@@ -87,9 +87,9 @@ def _camera(reader: _Reader) -> tuple[int, Camera]:
     return camera_id, Camera.parse(" ".join(map(str, [model, width, height, *params])))
 
 
-def _view(reader: _Reader) -> View:
+def _image(reader: _Reader) -> ColmapImage:
     _, *pose, camera_id = reader.unpack("<I7dI")
     name = reader.name()
     (points,) = reader.unpack("<Q")
     reader.skip(points * _POINT_BYTES)
-    return View(photo_name(name), camera_id, checked_pose(pose))
+    return ColmapImage(photo_name(name), camera_id, checked_pose(pose))

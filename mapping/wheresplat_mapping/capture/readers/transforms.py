@@ -14,11 +14,19 @@ from wheresplat.errors import InputError
 from wheresplat.geometry import Camera, Pose
 from wheresplat.geometry.camera import MODELS
 from wheresplat.io.lists import photo_name
-from wheresplat_mapping.capture.formats.text import checked_scale, matrix_pose, read_json, reading
-from wheresplat_mapping.capture.frames import DepthFile
-from wheresplat_mapping.capture.listing import Entry, Listing
-from wheresplat_mapping.capture.photo_folder import photo_subfolders
+from wheresplat_mapping.capture.formats.text import (
+    checked_scale,
+    matrix_pose,
+    read_json,
+    reading,
+    start_of,
+)
+from wheresplat_mapping.capture.listing import Entry, Listing, only_listing
+from wheresplat_mapping.capture.model import DepthFile
+from wheresplat_mapping.capture.photo_folder import files_in, photo_subfolders
+from wheresplat_mapping.capture.readers.cameras_json import is_cameras
 
+_MAIN = ("transforms.json", "transforms_train.json")
 _OPENGL_FROM_OPENCV = Pose(np.diag([1.0, -1, -1]), np.zeros(3))
 _REDUCTIONS = ("", "_2", "_4", "_8")  # what nerfstudio appends to a downscaled copy's folder
 _PERSPECTIVES = (*list(MODELS)[:5], "FULL_OPENCV")
@@ -26,19 +34,31 @@ _FISHEYES = [model for model in MODELS if "FISHEYE" in model and "PRISM" not in 
 _PANORAMIC = ("latlong", "equirectangular", "ftheta_p0", "orthographic")  # instant-ngp's flags
 
 
-def list_transforms(path: Path, camera: Camera | None) -> Listing:
-    content, folder = read_json(path), path.parent
+def find(path: Path) -> list[Path]:
+    if not path.is_dir():
+        return [path] if path.suffix.lower() == ".json" and not is_cameras(path) else []
+    return [
+        file
+        for file in files_in(path, ".json")
+        if file.name.lower().startswith("transforms") or b'"transform_matrix"' in start_of(file)
+    ]
+
+
+def read(folder: Path, files: Sequence[Path], camera: Camera | None) -> Listing:
+    main = [file for name in _MAIN for file in files if file.name.lower() == name]
+    path = only_listing(main[:1] or files)
+    content = read_json(path)
     with reading(path):
         frames = list(content["frames"])
         saved_from_world = matrix_pose(content.get("applied_transform", np.eye(4)))
         scale = checked_scale(content.get("applied_scale", 1))
-        files = [PurePosixPath(photo_name(frame["file_path"])) for frame in frames]
+        photos = [PurePosixPath(photo_name(frame["file_path"])) for frame in frames]
         shared = PurePosixPath(
-            os.path.commonpath([file.parent for file in files] or [PurePosixPath()])
+            os.path.commonpath([file.parent for file in photos] or [PurePosixPath()])
         )
         cloud = content.get("ply_file_path") and folder / photo_name(content["ply_file_path"])
     entries = []
-    for file, frame in zip(files, frames, strict=True):
+    for file, frame in zip(photos, frames, strict=True):
         with reading(f"{path}, frame {file}"):
             saved = matrix_pose(frame["transform_matrix"]) @ _OPENGL_FROM_OPENCV
             saved_from_cam = Pose(saved.rotation, saved.translation / scale)
@@ -63,7 +83,7 @@ def list_transforms(path: Path, camera: Camera | None) -> Listing:
     places = [Path(f"{folder / shared}{end}") for end in _REDUCTIONS if shared.name or not end]
     places += [folder / shared.name, *photo_subfolders(folder), folder]
     named = (cloud, saved_from_world.inverse()) if cloud and scale == 1 else None
-    return Listing(path, entries, places, cloud=named)
+    return Listing(path, entries, places, cloud=named).passing_over(files)
 
 
 def encode_transforms(views: Sequence[tuple[str, Camera, Pose]]) -> bytes:

@@ -19,13 +19,14 @@ from wheresplat_mapping import BuildOptions, build_map
 from wheresplat_mapping.capture import read_capture, write_colmap_text
 from wheresplat_mapping.capture.formats.cloud import Cloud
 from wheresplat_mapping.capture.formats.splat import read_splat
-from wheresplat_mapping.capture.frames import DepthFile
+from wheresplat_mapping.capture.model import DepthFile
 from wheresplat_mapping.capture.views import Photos, Views
 from wheresplat_mapping.export import export_splat
+from wheresplat_mapping.pipeline.inputs import prepare_capture
 from wheresplat_mapping.presets import PRESETS
 from wheresplat_mapping.progress import silent
 from wheresplat_mapping.training.splat_import import viewpoints
-from wheresplat_mapping.training.splat_import.lining_up import check_photos
+from wheresplat_mapping.training.splat_import.checks import check_photos
 from wheresplat_mapping.training.targets import make_guide
 from wheresplat_mapping.triangulation.depth_priors import Survey, check_survey
 from wheresplat_mapping.triangulation.geometry import find_geometry
@@ -204,7 +205,7 @@ def test_a_splat_in_another_frame_is_refused(ply, frames, tmp_path):
     turned = [{**v, **{k: (turn @ v[k]).tolist() for k in ("position", "rotation")}} for v in views]
     (tmp_path / "cameras.json").write_text(json.dumps(turned))
     with pytest.raises(InputError, match="does not line up with the cameras"):
-        read_capture(tmp_path, scratch=tmp_path, splat=ply)
+        prepare_capture(tmp_path, tmp_path, BuildOptions(splat=ply))
 
 
 def test_export_never_writes_over_another_kind_of_file(site, map_path):
@@ -228,5 +229,5 @@ def test_inrias_output_folder_gives_its_last_splat_and_its_cameras(site, ply, tm
         last = shutil.copy(ply, tmp_path / f"point_cloud/iteration_{step}/point_cloud.ply")
     shutil.copy(ply.with_suffix(".cameras.json"), tmp_path / "cameras.json")
     for given in (tmp_path, last):
-        capture = read_capture(given, scratch=tmp_path / ".work")
+        capture = prepare_capture(given, tmp_path / ".work")
         assert capture.splat.path == last and len(capture.frames) == len(site.keyframes)

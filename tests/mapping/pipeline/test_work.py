@@ -3,7 +3,7 @@ import pytest
 
 from wheresplat import InputError
 from wheresplat.maps.container import Container
-from wheresplat_mapping.work import Work
+from wheresplat_mapping.pipeline.work import Work
 
 RESULT = Container({}, {"rows": np.arange(12).reshape(3, 4).T, "none": np.empty((0, 3), "f2")})
 

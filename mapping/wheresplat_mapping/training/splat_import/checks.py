@@ -1,10 +1,7 @@
 """Whether a splat is in the same frame as its photos or cameras."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import cv2
 import numpy as np
@@ -16,10 +13,8 @@ from wheresplat.geometry import Camera, Pose
 from wheresplat.geometry.picture import resize
 from wheresplat.splats import render
 from wheresplat_mapping.capture.formats.splat import Splat
+from wheresplat_mapping.capture.views import Photos
 from wheresplat_mapping.training.splat_import.visibility import pinhole_within
-
-if TYPE_CHECKING:  # views imports capture, which imports this
-    from wheresplat_mapping.capture.views import Photos
 
 SAMPLED_VIEWS = 16
 SAMPLED_GAUSSIANS = 20_000

@@ -10,7 +10,7 @@ from wheresplat.errors import InputError
 from wheresplat.geometry.pose import Pose, check_coordinates
 from wheresplat.io.lists import QUATERNION_TOLERANCE, is_number, photo_name
 from wheresplat_mapping.capture.formats.text import read_table, reading, table_rows
-from wheresplat_mapping.capture.frames import DepthFile
+from wheresplat_mapping.capture.model import DepthFile
 from wheresplat_mapping.capture.photo_folder import files_in
 
 FORM = "timestamp tx ty tz qx qy qz qw"

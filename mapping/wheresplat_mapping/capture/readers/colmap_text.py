@@ -8,7 +8,8 @@ from pathlib import Path
 from wheresplat.errors import InputError
 from wheresplat.geometry import Camera
 from wheresplat.io.lists import checked_pose, is_number, numbered_lines, photo_name, pose_text
-from wheresplat_mapping.capture.frames import Frame, View
+from wheresplat_mapping.capture.listing import ColmapImage
+from wheresplat_mapping.capture.model import Frame
 
 _CAMERA_FORM = "CAMERA_ID MODEL WIDTH HEIGHT PARAMS..."
 _IMAGE_FORM = "IMAGE_ID QW QX QY QZ TX TY TZ CAMERA_ID NAME"
@@ -29,8 +30,8 @@ def read_cameras(path: Path) -> list[tuple[int, Camera]]:
     return cameras
 
 
-def read_views(path: Path) -> list[View]:
-    views = []
+def read_images(path: Path) -> list[ColmapImage]:
+    images = []
     after_image = False
     for number, line in numbered_lines(path):
         if not line or line.startswith("#"):
@@ -40,11 +41,11 @@ def read_views(path: Path) -> list[View]:
             after_image = False
             continue
         try:
-            views.append(_view(line))
+            images.append(_image(line))
         except InputError as error:
             raise InputError(f"{path}, line {number}: {error}") from None
         after_image = True
-    return views
+    return images
 
 
 def write_colmap_text(folder: Path, frames: Iterable[Frame]) -> None:
@@ -64,12 +65,12 @@ def write_colmap_text(folder: Path, frames: Iterable[Frame]) -> None:
         (folder / name).write_text("".join(lines), encoding="utf-8")
 
 
-def _view(line: str) -> View:
+def _image(line: str) -> ColmapImage:
     fields = line.split(maxsplit=9)
     if not (len(fields) == 10 and all(map(is_number, fields[:8])) and _is_id(fields[8])):
         raise InputError(f"expected '{_IMAGE_FORM}', found {line[:80]!r}")
     pose = checked_pose([float(field) for field in fields[1:8]])
-    return View(photo_name(fields[9].strip('"')), int(fields[8]), pose)
+    return ColmapImage(photo_name(fields[9].strip('"')), int(fields[8]), pose)
 
 
 def _is_points(line: str) -> bool:

@@ -2,24 +2,25 @@
 
 import re
 from collections import Counter
+from collections.abc import Sequence
 from pathlib import Path, PurePosixPath
 
 from wheresplat.errors import InputError
 from wheresplat.geometry import Camera, Pose
 from wheresplat.io.lists import photo_name, read_camera, read_intrinsics, read_poses
 from wheresplat.localize.hints import read_placement
-from wheresplat_mapping.capture import colmap_text, trajectory
-from wheresplat_mapping.capture.formats.text import read_table, reading, table_rows
-from wheresplat_mapping.capture.frames import DepthFile
-from wheresplat_mapping.capture.listing import Entry, Listing
+from wheresplat_mapping.capture.formats.text import read_table, reading, start_of, table_rows
+from wheresplat_mapping.capture.listing import Entry, Listing, only_listing
+from wheresplat_mapping.capture.model import DepthFile
 from wheresplat_mapping.capture.photo_folder import (
     counted,
     files_in,
     photo_files,
     photo_subfolders,
 )
+from wheresplat_mapping.capture.readers import colmap_text, trajectory
 
-SUFFIXES = (".txt", ".csv", ".tum")
+_SUFFIXES = (".txt", ".csv", ".tum")
 _POSES_NAME = re.compile(r"(.*[-_. ])?(poses|(ground)?truth)([-_. ].*)?|.*traj.*", re.IGNORECASE)
 _CAMERA_NAME = re.compile(r"cameras?|(.*[-_.])?camera[-_]?info([-_.].*)?", re.IGNORECASE)
 # A photo's name or a timestamp, then seven numbers.
@@ -29,21 +30,18 @@ _POSE_LINE = re.compile(
 _SNIFFED_BYTES = 2048
 
 
-def find_pose_lists(folder: Path) -> list[Path]:
+def find(path: Path) -> list[Path]:
     """Those named like one, so that a broken list is not overlooked; or else those that look so."""
-    files = files_in(folder, *SUFFIXES)
-    return [path for path in files if _POSES_NAME.fullmatch(path.stem)] or [
-        path for path in files if _POSE_LINE.search(start_of(path, _SNIFFED_BYTES))
+    if not path.is_dir():
+        return [path] if path.suffix.lower() in _SUFFIXES else []
+    files = files_in(path, *_SUFFIXES)
+    return [file for file in files if _POSES_NAME.fullmatch(file.stem)] or [
+        file for file in files if _POSE_LINE.search(start_of(file, _SNIFFED_BYTES))
     ]
 
 
-def start_of(path: Path, length: int) -> bytes:
-    with path.open("rb") as file:
-        return file.read(length)
-
-
-def list_poses(path: Path, camera: Camera | None) -> Listing:
-    folder, depths = path.parent, dict[str, DepthFile]()
+def read(folder: Path, files: Sequence[Path], camera: Camera | None) -> Listing:
+    path, depths = only_listing(files), dict[str, DepthFile]()
     places = [*photo_subfolders(folder), folder]
     if _is_trajectory(path):
         times = trajectory.listed_times(folder, "rgb")

@@ -1,0 +1,1 @@
+"""One reader for each format of poses. `capture.find.READERS` lists them."""
