@@ -21,7 +21,7 @@ from wheresplat.geometry.viewpoints import Viewpoints, unit
 from wheresplat.maps.parts import Keyframe, Landmarks, Observations
 from wheresplat.splats import Gaussians
 from wheresplat.splats.harmonics import constant_harmonics
-from wheresplat_mapping.capture import Frame, write_colmap_text
+from wheresplat_mapping.capture import PosedPhoto, write_colmap_text
 from wheresplat_mapping.synthetic import Room, write_scene
 
 CAMERA = Camera.pinhole(640, 480, 500, 500, 320, 240)
@@ -71,7 +71,7 @@ def capture(out, rooms):
             poses = Room(room).mapping_poses(PHOTOS)
             for path, pose in zip(sorted(images.iterdir()), poses, strict=True):
                 frames.append(
-                    Frame(f"{room:03}/{path.name}", path, CAMERA, in_building(room, pose))
+                    PosedPhoto(f"{room:03}/{path.name}", path, CAMERA, in_building(room, pose))
                 )
         write_colmap_text(folder / "sparse/0", frames)
     return folder

@@ -58,7 +58,7 @@ def recovery(name, args):
     registered, total, seconds = peer(capture, args)
     start = time.perf_counter()
     found = prepare_capture(capture, work)
-    ours, frames = time.perf_counter() - start, found.frames
+    ours, frames = time.perf_counter() - start, found.photos
     row = {
         "posed": f"{len(frames)} of {len(frames) + len(found.left_out)}",
         "COLMAP's": f"{registered} of {total}",
@@ -97,7 +97,7 @@ def held_out(_, args):
 def aligned(name, args):
     """A scene from its photos alone, aligned to their known positions, beside its posed map."""
     scene, folder = args.data / "scenes" / name, fresh(args.out / f"{name}-photos")
-    frames, queries = read_capture(scene / "map").frames, read_queries(scene / "queries")
+    frames, queries = read_capture(scene / "map").photos, read_queries(scene / "queries")
     for frame in frames:
         shutil.copyfile(frame.path, folder / frame.name)
     camera = frames[0].camera if args.calibrated else None

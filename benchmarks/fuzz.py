@@ -154,7 +154,7 @@ def use_camera(camera):
 
 def use_capture(path):
     folder = path.parent.parent if path.parent.name in ("images", "depth") else path.parent
-    for frame in read_capture(folder).frames:
+    for frame in read_capture(folder).photos:
         use_camera(frame.camera)
         finite(frame.cam_from_world.matrix, frame.cam_from_world.centre)
         read_valid(frame, (32, 24))

@@ -42,7 +42,7 @@ def prepare(case: str, data: Path, folder: Path) -> tuple[Path, Camera | None]:
             shutil.copy(data / "formats/transforms/instant-ngp-fox.json", folder)
         case "kitchen-utm":
             shutil.copytree(scene / "images", folder / "images")
-            frames = read_capture(scene).frames
+            frames = read_capture(scene).photos
             moved = (replace(f, cam_from_world=f.cam_from_world @ WORLD_FROM_UTM) for f in frames)
             write_colmap_text(folder / "sparse/0", moved)
         case "kitchen-cameras" | "kitchen-alone":
@@ -50,7 +50,7 @@ def prepare(case: str, data: Path, folder: Path) -> tuple[Path, Camera | None]:
             if case == "kitchen-alone":
                 written.cameras.unlink()
         case "tum-rgbd":
-            camera = read_capture(data / "scenes/desk/map").frames[0].camera
+            camera = read_capture(data / "scenes/desk/map").photos[0].camera
             return data / "captures/tum-rgbd", camera
         case "inria" | "supersplat.compressed":
             return data / f"formats/splats/{case}.ply", None

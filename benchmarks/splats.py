@@ -67,12 +67,12 @@ def build(capture, name, args, off="", *, retrain=True, **options):
     return Map.load(path)
 
 
-def posed(frames, folder):
+def posed(photos, folder):
     """A capture of only these photos and their poses."""
     (folder / "images").mkdir(parents=True, exist_ok=True)
-    for frame in frames:
-        shutil.copy(frame.path, folder / "images")
-    write_colmap_text(folder / "sparse/0", [replace(f, name=f.path.name) for f in frames])
+    for photo in photos:
+        shutil.copy(photo.path, folder / "images")
+    write_colmap_text(folder / "sparse/0", [replace(f, name=f.path.name) for f in photos])
     return folder
 
 
@@ -93,8 +93,8 @@ def localized(site, scene, off=""):
 
 
 def fidelity(site, photos, split=False):
-    judge = ImageMetrics(site, torch.device("cpu"))
-    found = [judge.compare(p.path, p.camera, p.cam_from_world, split=split) for p in photos]
+    metrics = ImageMetrics(site, torch.device("cpu"))
+    found = [metrics.compare(p.path, p.camera, p.cam_from_world, split=split) for p in photos]
     return "{psnr_db:.1f} dB, SSIM {ssim:.3f}, on {seen_share:.0%}".format(**mean_fidelity(found))
 
 
@@ -109,10 +109,10 @@ def room(args):
 
 def tum(args):
     camera = read_queries(args.data / "scenes/desk/queries")[0].camera
-    frames = read_capture(args.data / "captures/tum-rgbd", camera).frames
-    capture = posed(frames, args.out / "tum")
+    photos = read_capture(args.data / "captures/tum-rgbd", camera).photos
+    capture = posed(photos, args.out / "tum")
     for off in ("", "multi-view losses"):
-        yield off, f"{sensor_error(build(capture, 'tum', args, off), frames):.2f}%"
+        yield off, f"{sensor_error(build(capture, 'tum', args, off), photos):.2f}%"
 
 
 def changing(args):
@@ -123,10 +123,10 @@ def changing(args):
 
 
 def sacre_coeur(args):
-    frames = prepare_capture(args.data / "captures/sacre-coeur", args.out / "sacre").frames
+    photos = prepare_capture(args.data / "captures/sacre-coeur", args.out / "sacre").photos
     degrees = {"": [], "field": []}
-    for n, held in enumerate(frames):
-        capture = posed([f for f in frames if f is not held], args.out / f"sacre-{n}")
+    for n, held in enumerate(photos):
+        capture = posed([f for f in photos if f is not held], args.out / f"sacre-{n}")
         localizer = Localizer(build(capture, f"sacre-{n}", args))
         for off, errors in degrees.items():
             with without(off):
@@ -134,13 +134,13 @@ def sacre_coeur(args):
             if isinstance(result, Localized):
                 errors.append(result.cam_from_world.degrees_to(held.cam_from_world))
     for off, errors in degrees.items():
-        yield off, f"{len(errors)}/{len(frames)}, degrees {np.sort(errors).round(2).tolist()}"
+        yield off, f"{len(errors)}/{len(photos)}, degrees {np.sort(errors).round(2).tolist()}"
 
 
 def statue(args):
-    frames = prepare_capture(args.data / "captures/statue", args.out / "statue-poses").frames
-    held = frames[1::4]
-    capture = posed([frame for frame in frames if frame not in held], args.out / "statue")
+    photos = prepare_capture(args.data / "captures/statue", args.out / "statue-poses").photos
+    held = photos[1::4]
+    capture = posed([photo for photo in photos if photo not in held], args.out / "statue")
     sites = {off: build(capture, "statue", args, off) for off in ("", "appearance")}
     for off, site in sites.items():
         cover = sky_cover(site, held)

@@ -55,19 +55,19 @@ def extend_map(
             raise InputError(
                 f"a map is extended with photos or video; {visit.splat.path} is a splat"
             )
-        world_from_visit, doubt, astray = _register(visit, localizer, progress, note)
+        world_from_visit, placement, astray = _register(visit, localizer, progress, note)
         map_from_visit = site.world_from_map.inverse() @ world_from_visit
-        # Turned before it is mapped, so that no Gaussian needs turning afterwards.
-        turn = Similarity(1.0, Pose(map_from_visit.rigid.rotation, np.zeros(3)))
-        frames = (
-            replace(f, cam_from_world=turn.move_camera(f.cam_from_world))
-            for f in visit.frames
-            if f.name not in astray
+        # Rotated before it is mapped, so that no Gaussian needs rotating afterwards.
+        rotation = Similarity(1.0, Pose(map_from_visit.rigid.rotation, np.zeros(3)))
+        photos = (
+            replace(photo, cam_from_world=rotation.move_camera(photo.cam_from_world))
+            for photo in visit.photos
+            if photo.name not in astray
         )
-        visit = Capture(tuple(frames), notes=(), left_out=visit.left_out | astray)
+        visit = Capture(tuple(photos), notes=(), left_out=visit.left_out | astray)
         added = stages.map(visit, Network(site.features, site.weights))
-        merged = merge_maps(site, added, map_from_visit @ turn.inverse() @ added.world_from_map)
-        visit_record = {"keyframes": [len(site.keyframes), len(merged.keyframes)], **doubt}
+        merged = merge_maps(site, added, map_from_visit @ rotation.inverse() @ added.world_from_map)
+        visit_record = {"keyframes": [len(site.keyframes), len(merged.keyframes)], **placement}
         visits = [*site.record.get("visits", ()), visit_record]
         merged = stages.checked(replace(merged, record={**merged.record, "visits": visits}))
         if _passed(merged) < _passed(site) - MAX_CHECK_LOSS:
@@ -89,19 +89,19 @@ def _register(
 ) -> tuple[Similarity, dict[str, Any], dict[str, str]]:
     """The visit keeps its own shape, so that it may reach beyond the map.
 
-    Also gives the doubt about its place, and the photos that the map places elsewhere.
+    Also gives the covariance of its placement, and the photos that the map places elsewhere.
     """
     names, own, found, distances, covariances = [], [], [], [], []
-    for frame in reported(visit.frames, "Localizing the visit", progress):
-        result = localizer.localize(frame.path, frame.camera)
+    for photo in reported(visit.photos, "Localizing the visit", progress):
+        result = localizer.localize(photo.path, photo.camera)
         if isinstance(result, Localized):
-            names.append(frame.name)
-            own.append(frame.cam_from_world)
+            names.append(photo.name)
+            own.append(photo.cam_from_world)
             found.append(result.cam_from_world)
             covariances.append(result.covariance)
             offsets = result.match_points - result.cam_from_world.centre
             distances.append(np.median(np.linalg.norm(offsets, axis=1)))
-    counted = f"{len(found)} of the visit's {len(visit.frames)} photos"
+    counted = f"{len(found)} of the visit's {len(visit.photos)} photos"
     distance = float(np.median(distances)) if found else 0.0
     if len(found) < MIN_ANCHORS or _spread(found) < MIN_BASELINE * distance or _spread(own) == 0:
         raise InputError(
@@ -117,19 +117,19 @@ def _register(
         raise InputError(
             f"the map localizes {counted}, but not where the visit's own poses put them"
         )
-    misses = np.linalg.norm(world_from_visit.apply(source) - target, axis=1)
-    note(f"Placed by {counted}, a median {np.median(misses):.3g} map units from the fit")
+    residuals = np.linalg.norm(world_from_visit.apply(source) - target, axis=1)
+    note(f"Placed by {counted}, a median {np.median(residuals):.3g} map units from the fit")
     cause = "the map and the visit's own poses disagree on where it was taken"
     astray = {name: cause for name, agrees in zip(names, agreeing, strict=True) if not agrees}
     if astray:
         note(f"Left out {len(astray)} of them, which do not fit")
     to_map, rows = localizer.map.world_from_map.inverse(), np.flatnonzero(agreeing)
-    doubt = placement_doubt(
+    placement = placement_doubt(
         [(to_map @ world_from_visit).move_camera(own[row]) for row in rows],
         [to_map.move_camera(found[row]) for row in rows],
         [to_map.move_covariance(covariances[row]) for row in rows],
     )
-    return world_from_visit, doubt, astray
+    return world_from_visit, placement, astray
 
 
 def _spread(poses: list[Pose]) -> float:

@@ -9,7 +9,7 @@ from wheresplat_mapping.capture.formats.cloud import read_cloud
 from wheresplat_mapping.mesh import depths
 
 
-def test_exports_in_a_capture_give_its_poses_and_pass_for_no_survey(
+def test_exports_in_a_capture_give_its_poses_and_pass_for_no_scan(
     run, map_path, scene, tmp_path, monkeypatch
 ):
     folder = shutil.copytree(scene / "map/images", tmp_path / "capture/images").parent
@@ -21,7 +21,7 @@ def test_exports_in_a_capture_give_its_poses_and_pass_for_no_survey(
     assert trimesh.load_mesh(folder / "mesh.ply").area > 20
     ours, theirs = read_capture(folder), read_capture(scene / "map")
     assert ours.cloud is None and ours.splat is None
-    for a, b in zip(ours.frames, theirs.frames, strict=True):
+    for a, b in zip(ours.photos, theirs.photos, strict=True):
         assert (a.name, a.camera) == (b.name, b.camera)
         assert np.allclose(a.cam_from_world.matrix, b.cam_from_world.matrix)
 

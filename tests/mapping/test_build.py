@@ -24,9 +24,9 @@ def brief_training(monkeypatch):
 def reposed(scene, folder, change):
     """A copy of the scene's capture with each cam_from_world changed."""
     shutil.copytree(scene / "map/images", folder / "images")
-    frames = read_capture(scene / "map").frames
+    photos = read_capture(scene / "map").photos
     write_colmap_text(
-        folder / "sparse/0", [replace(f, cam_from_world=change(f.cam_from_world)) for f in frames]
+        folder / "sparse/0", [replace(f, cam_from_world=change(f.cam_from_world)) for f in photos]
     )
     return folder
 
@@ -95,7 +95,7 @@ def test_kept_stages_are_reused_only_while_their_inputs_hold(scene, tmp_path):
 
 
 @pytest.mark.parametrize("scale", [0.01, 100])
-def test_a_far_scaled_and_turned_frame_is_as_accurate(scene, queries, tmp_path, scale):
+def test_a_far_scaled_and_rotated_frame_is_as_accurate(scene, queries, tmp_path, scale):
     moved = Similarity(scale, Pose.from_quaternion([1, 2, 3, 4], [4.5e5, 5.4e6, 300]))
     site = build_map(reposed(scene, tmp_path, moved.move_camera), tmp_path / "a.wsmap", QUICK)
     found = figures(

@@ -20,10 +20,10 @@ def test_a_visit_in_its_own_frame_widens_the_map_and_moves_nothing(
     camera, walk = queries[0].camera, room.mapping_poses(48)
     write_scene(tmp_path, room, camera, walk[9:29], [])
     own = Similarity(0.3, Pose.from_quaternion([1, 2, 3, 4], [5, 6, 7]))
-    frames = read_capture(tmp_path / "map").frames
+    photos = read_capture(tmp_path / "map").photos
     write_colmap_text(
         tmp_path / "map/sparse/0",
-        [replace(f, cam_from_world=own.move_camera(f.cam_from_world)) for f in frames],
+        [replace(f, cam_from_world=own.move_camera(f.cam_from_world)) for f in photos],
     )
     wider = extend_map(map_path, tmp_path / "map", tmp_path / "wider.wsmap", FAST)
 

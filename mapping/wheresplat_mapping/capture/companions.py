@@ -60,34 +60,34 @@ class Companions:
 
 
 def with_companions(capture: Capture, folder: Path) -> Capture:
-    found, first = Companions({f.name: f.path for f in capture.frames}, folder), capture.frames[0]
+    found, first = Companions({p.name: p.path for p in capture.photos}, folder), capture.photos[0]
     masks, depths = found.masks, found.depths
-    listed = {path.absolute() for frame in capture.frames for path in frame.masks}
+    listed = {path.absolute() for photo in capture.photos for path in photo.masks}
     shared = [path for path in found.shared_masks if path not in listed]
-    frames = [
+    photos = [
         replace(
-            f,
-            masks=f.masks or found.own_masks(f.name, f.path),
-            depth=f.depth or found.depth(f.name, f.path),
+            p,
+            masks=p.masks or found.own_masks(p.name, p.path),
+            depth=p.depth or found.depth(p.name, p.path),
         )
-        for f in capture.frames
+        for p in capture.photos
     ]
-    bare = [frame.name for frame in frames if not frame.masks]
-    if masks and len(bare) == len(frames):
+    bare = [photo.name for photo in photos if not photo.masks]
+    if masks and len(bare) == len(photos):
         raise InputError(
             f"no mask, such as {next(iter(masks.values()))}, is named after a photo: "
             f"the mask of {first.name} is {first.name}.png or {without_suffix(first.name)}.png"
         )
-    notes = counted("photos with no mask of their own", bare if len(bare) < len(frames) else [])
-    if depths and not any(frame.depth for frame in frames):
+    notes = counted("photos with no mask of their own", bare if len(bare) < len(photos) else [])
+    if depths and not any(photo.depth for photo in photos):
         notes.append(f"left out the depth images: none is named after a photo such as {first.name}")
-    lost = [frame.name for frame in frames if frame.depth and not frame.depth.path.exists()]
+    lost = [photo.name for photo in photos if photo.depth and not photo.depth.path.exists()]
     notes += counted("photos whose depth image is missing", lost)
-    frames = [
-        replace(f, masks=(*f.masks, *shared), depth=None if f.name in lost else f.depth)
-        for f in frames
+    photos = [
+        replace(p, masks=(*p.masks, *shared), depth=None if p.name in lost else p.depth)
+        for p in photos
     ]
-    return replace(capture, frames=tuple(frames), notes=(*capture.notes, *notes))
+    return replace(capture, photos=tuple(photos), notes=(*capture.notes, *notes))
 
 
 def _index(roots: list[Path], kind: re.Pattern[str]) -> dict[str, Path]:

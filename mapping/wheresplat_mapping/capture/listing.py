@@ -1,4 +1,4 @@
-"""What a file of poses lists, and how that becomes frames once the photos are found."""
+"""What a file of poses lists, and how that becomes a capture once the photos are found."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ from pathlib import Path, PurePosixPath
 from wheresplat.errors import InputError
 from wheresplat.geometry import Camera, Pose
 from wheresplat.io.photos import is_photo, photo_size
-from wheresplat_mapping.capture.model import Capture, DepthFile, Frame
+from wheresplat_mapping.capture.model import Capture, DepthFile, PosedPhoto
 from wheresplat_mapping.capture.photo_folder import PhotoFolder, check_single, match_photos
 
 
@@ -60,11 +60,11 @@ class Listing:
 
     def with_photos(self) -> Capture | None:
         """None if none of the photos can be found."""
-        if (photos := self._find_photos()) is None:
+        if (matched := self._find_photos()) is None:
             return None
         entries = sorted(self.entries, key=lambda entry: entry.name)
-        frames = [_frame(e, photos.found[e.name]) for e in entries if e.name in photos.found]
-        return Capture(tuple(frames), (*self.notes, *photos.notes), photos.left_out)
+        photos = [_posed(e, matched.found[e.name]) for e in entries if e.name in matched.found]
+        return Capture(tuple(photos), (*self.notes, *matched.notes), matched.left_out)
 
     def _find_photos(self) -> PhotoFolder | None:
         """The likeliest folder that has over half of the photos, or else the fullest.
@@ -73,10 +73,10 @@ class Listing:
         """
         best, names = None, sorted(entry.name for entry in self.entries)
         for place in filter(Path.is_dir, dict.fromkeys(self.places)):
-            photos = match_photos(place, names)
-            if len(photos.found) > (len(best.found) if best else 0):
-                best = photos
-            if len(photos.found) > len(names) / 2:
+            matched = match_photos(place, names)
+            if len(matched.found) > (len(best.found) if best else 0):
+                best = matched
+            if len(matched.found) > len(names) / 2:
                 break
         return best
 
@@ -86,7 +86,7 @@ def only_listing(files: Sequence[Path]) -> Path:
     return files[0]
 
 
-def _frame(entry: Entry, path: Path) -> Frame:
+def _posed(entry: Entry, path: Path) -> PosedPhoto:
     size = photo_size(path)
     whole = is_photo(Path(entry.name)) or PurePosixPath(entry.name).name == path.name
     name = entry.name if whole else entry.name + path.suffix
@@ -94,4 +94,4 @@ def _frame(entry: Entry, path: Path) -> Frame:
         camera = entry.camera_for(*size)
     except InputError as error:
         raise InputError(f"{path}: {error}") from None
-    return Frame(name, path, camera, entry.cam_from_world, entry.masks, entry.depth)
+    return PosedPhoto(name, path, camera, entry.cam_from_world, entry.masks, entry.depth)

@@ -18,7 +18,7 @@ class DepthFile:
 
 
 @dataclass(frozen=True, eq=False)
-class Frame:
+class PosedPhoto:
     name: str  # relative to the folder of photos, with forward slashes
     path: Path
     camera: Camera  # for the file's stored size
@@ -29,14 +29,14 @@ class Frame:
 
 @dataclass(frozen=True, eq=False)
 class Capture:
-    frames: tuple[Frame, ...]  # sorted by name
+    photos: tuple[PosedPhoto, ...]  # sorted by name
     notes: tuple[str, ...]  # what was left out and why, to show to the user
-    left_out: dict[str, str] = field(default_factory=dict)  # photo name -> why it is not a frame
+    left_out: dict[str, str] = field(default_factory=dict)  # photo name -> why it is not among them
     units: str = "arbitrary"  # or "metres", where the capture itself says so
     earth: Georeference | None = None
     cloud: Cloud | None = None
-    splat: Splat | None = None  # one that the user trained, which the map adopts
-    recovered: bool = False  # the poses are ours, in a frame that the user has never seen
+    splat: Splat | None = None  # one that the user trained, which the map imports
+    from_sfm: bool = False  # the poses are ours, in a frame that the user has never seen
 
     def with_splat(self, splat: Splat) -> Capture:
         notes = (*self.notes, *splat.notes, f"adopting the splat {splat.path}, without training")

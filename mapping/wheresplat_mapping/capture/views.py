@@ -14,7 +14,7 @@ from wheresplat.geometry import Camera, Pose, Similarity
 from wheresplat.geometry.picture import Picture, prepare, resize
 from wheresplat.geometry.viewpoints import Viewpoints, unit
 from wheresplat.io.photos import photo_turn, read_photo
-from wheresplat_mapping.capture.model import Frame
+from wheresplat_mapping.capture.model import PosedPhoto
 from wheresplat_mapping.capture.planes import read_valid
 
 CACHED_PIXELS = 150_000_000  # at 4 bytes each
@@ -26,17 +26,17 @@ MIN_COMMON_DOWN = 0.4  # the length of the mean of the photos' own down directio
 class Photos:
     """Undistorted RGB pictures of at most `max_area` pixels, before undistortion."""
 
-    def __init__(self, frames: Sequence[Frame], max_area: int, *, block: bool = False) -> None:
-        self.frames = frames
+    def __init__(self, posed: Sequence[PosedPhoto], max_area: int, *, block: bool = False) -> None:
+        self.posed = posed
         self.max_area = max_area
-        largest = max(frame.camera.width * frame.camera.height for frame in frames)
-        streamed = len(frames) >= STREAMED_FROM and not block
+        largest = max(photo.camera.width * photo.camera.height for photo in posed)
+        streamed = len(posed) >= STREAMED_FROM and not block
         capacity = STREAM_CACHE if streamed else CACHED_PIXELS // min(largest, max_area)
         # Not a method: the cycle through `self` would hold the pictures long after their use.
-        self.picture = lru_cache(capacity)(partial(_read, frames, max_area))
+        self.picture = lru_cache(capacity)(partial(_read, posed, max_area))
 
     def __len__(self) -> int:
-        return len(self.frames)
+        return len(self.posed)
 
     def grey(self, index: int) -> Picture:
         picture = self.picture(index)
@@ -46,28 +46,28 @@ class Photos:
     @cached_property
     def down(self) -> Floats:
         """The direction in the world that is down in most photos."""
-        rotations = np.array([frame.cam_from_world.rotation for frame in self.frames])
-        stored = np.radians([photo_turn(frame.path) for frame in self.frames])[:, None]
-        downs = np.cos(stored) * rotations[:, 1] - np.sin(stored) * rotations[:, 0]
+        rotations = np.array([photo.cam_from_world.rotation for photo in self.posed])
+        rolls = np.radians([photo_turn(photo.path) for photo in self.posed])[:, None]
+        downs = np.cos(rolls) * rotations[:, 1] - np.sin(rolls) * rotations[:, 0]
         down = downs.mean(0)
         if np.linalg.norm(down) < MIN_COMMON_DOWN:  # a drone that looks down and turns: pick one
             down = downs[0]
         return unit(down)
 
-    def upright_turns(self) -> list[float]:
-        """Turns that bring the photos into one orientation, however each was rolled or stored."""
+    def upright_rolls(self) -> list[float]:
+        """Rolls that bring the photos into one orientation, however each was rolled or stored."""
         # A photo that looks along that direction has no roll to speak of.
-        local = [frame.cam_from_world.rotation @ self.down for frame in self.frames]
+        local = [photo.cam_from_world.rotation @ self.down for photo in self.posed]
         return [upright_roll(d) if math.hypot(*d[:2]) > 0.3 else 0.0 for d in local]
 
 
-def _read(frames: Sequence[Frame], max_area: int, index: int) -> Picture:
-    frame = frames[index]
-    photo = read_photo(frame.path, colour=True, min_area=max_area)
-    camera = photo.pixel_camera(frame.camera)
+def _read(posed: Sequence[PosedPhoto], max_area: int, index: int) -> Picture:
+    photo = posed[index]
+    stored = read_photo(photo.path, colour=True, min_area=max_area)
+    camera = stored.pixel_camera(photo.camera)
     scale = min(1.0, math.sqrt(max_area / (camera.width * camera.height)))
-    valid = read_valid(frame, (camera.width, camera.height))
-    pixels = photo.pixels if valid is None else _painted_over(photo.pixels, valid)
+    valid = read_valid(photo, (camera.width, camera.height))
+    pixels = stored.pixels if valid is None else _painted_over(stored.pixels, valid)
     return prepare(pixels, camera, scale, valid)
 
 
@@ -88,7 +88,7 @@ class Views:
         self.photos, self.cameras, self.world_from_map = photos, cameras, world_from_map
         map_from_world = world_from_map.inverse()
         self.poses: list[Pose] = [
-            map_from_world.move_camera(frame.cam_from_world) for frame in photos.frames
+            map_from_world.move_camera(photo.cam_from_world) for photo in photos.posed
         ]
         self.viewpoints = Viewpoints.of(cameras, self.poses)
 
@@ -96,6 +96,6 @@ class Views:
         return len(self.photos)
 
     def select(self, views: Ints) -> "Views":
-        frames = [self.photos.frames[view] for view in views]
-        photos = Photos(frames, self.photos.max_area, block=True)
+        posed = [self.photos.posed[view] for view in views]
+        photos = Photos(posed, self.photos.max_area, block=True)
         return Views(photos, [self.cameras[view] for view in views], self.world_from_map)

@@ -69,17 +69,19 @@ def typical_camera(site: Map) -> Camera:
 
 
 def path_through(cam_from_world: Sequence[Pose], between: int) -> list[Pose]:
-    """The poses, with `between` more from each to the next: straight, and turning evenly."""
+    """The poses, with `between` more from each to the next: straight, and rotating evenly."""
     count = (len(cam_from_world) - 1) * (between + 1) + 1
     if len(cam_from_world) < 2:
         raise InputError("a path needs at least two poses")
     if between < 0 or count > MAX_FRAMES:
         raise InputError(f"a path can have from 2 to {MAX_FRAMES:,} frames, not {count:,}")
     stops, times = np.arange(len(cam_from_world)), np.arange(count) / (between + 1)
-    turns = Slerp(stops, Rotation.from_matrix([pose.rotation for pose in cam_from_world]))(times)
+    rotations = Slerp(stops, Rotation.from_matrix([pose.rotation for pose in cam_from_world]))(
+        times
+    )
     axes = np.transpose([pose.centre for pose in cam_from_world])
     centres = np.column_stack([np.interp(times, stops, axis) for axis in axes])
-    return [Pose(r, -r @ centre) for r, centre in zip(turns.as_matrix(), centres, strict=True)]
+    return [Pose(r, -r @ centre) for r, centre in zip(rotations.as_matrix(), centres, strict=True)]
 
 
 def _stems(names: Collection[str]) -> dict[str, str]:

@@ -23,7 +23,7 @@ from wheresplat_mapping.frames.similarity import (
     fit_similarity,
     most_noise,
     residuals,
-    turn_doubt_degrees,
+    rotation_std_degrees,
     typical_residual,
 )
 from wheresplat_mapping.frames.survey import Pick, Positions
@@ -31,7 +31,7 @@ from wheresplat_mapping.progress import Note
 
 # Shares of the points' radius: their median distance from their middle.
 MIN_TOLERANCE, MAX_TOLERANCE, MIN_NOISE = 0.01, 0.05, 0.002
-MAX_TURN_DOUBT_DEGREES = 3.0
+MAX_ROTATION_STD_DEGREES = 3.0
 UPRIGHT = 0.9  # the least z of what was up
 MIN_SPAN = 0.05  # of the map's median depth; a shorter distance is lost in the picks' own error
 DISTANCES_M = 1e-6, 1e7
@@ -143,11 +143,11 @@ def _align(
             "these positions would tip the map over, as swapped columns do. Give their "
             "order with a heading, such as 'name northing easting height' or 'name x y z'"
         )
-    misses, site = residuals(fit, source, target), move_map(site, fit)
+    errors, site = residuals(fit, source, target), move_map(site, fit)
     if earth:
-        site = replace(site, earth=replace(earth, error_m=math.sqrt(np.mean(misses[kept] ** 2))))
+        site = replace(site, earth=replace(earth, error_m=math.sqrt(np.mean(errors[kept] ** 2))))
     bad = tuple(name for name, good in zip(found, kept, strict=True) if not good)
-    return Alignment(site, fit.scale, dict(zip(found, misses.tolist(), strict=True)), bad)
+    return Alignment(site, fit.scale, dict(zip(found, errors.tolist(), strict=True)), bad)
 
 
 def _fit(
@@ -160,8 +160,8 @@ def _fit(
     elif not 0 < tolerance < math.inf:
         raise InputError(f"the tolerance must be a positive number of metres, not {tolerance:g}")
     fit, kept = fit_similarity(source, target, tolerance)
-    misses = residuals(fit, source, target)
-    listed = ", ".join(f"{names[i]} {misses[i]:.3g}" for i in np.argsort(-misses)[:LISTED])
+    errors = residuals(fit, source, target)
+    listed = ", ".join(f"{names[i]} {errors[i]:.3g}" for i in np.argsort(-errors)[:LISTED])
     if not kept.all() and _is_mirrored(source, target, tolerance, kept):
         raise InputError(
             "the positions are a mirror image of the map: two of their columns are swapped, or "
@@ -172,11 +172,11 @@ def _fit(
     if not kept.all() and kept.sum() < max(4, len(kept) // 2 + 1):
         raise InputError(
             f"only {kept.sum()} of the {len(kept)} positions fit the map within {tolerance:.3g} m; "
-            f"{names[misses.argmax()]} fits worst. Residuals in metres: {listed}. Check them, add "
+            f"{names[errors.argmax()]} fits worst. Residuals in metres: {listed}. Check them, add "
             "more, or raise --tolerance; degrees need the heading 'name latitude longitude height'"
         )
-    noise = max(most_noise(misses[kept]), MIN_NOISE * radius)
-    if turn_doubt_degrees(target[kept], noise, int(kept.sum())) > MAX_TURN_DOUBT_DEGREES:
+    noise = max(most_noise(errors[kept]), MIN_NOISE * radius)
+    if rotation_std_degrees(target[kept], noise, int(kept.sum())) > MAX_ROTATION_STD_DEGREES:
         raise InputError(
             "the positions lie too nearly on a line, for their errors, to fix the rotation about "
             f"it; add one well off that line. Residuals in metres: {listed}"

@@ -14,23 +14,23 @@ from wheresplat.splats.harmonics import harmonic_basis
 
 def move_gaussians(gaussians: Gaussians, b_from_a: Similarity) -> Gaussians:
     w, x, y, z = b_from_a.rigid.quaternion.tolist()
-    turn = torch.tensor([[w, -x, -y, -z], [x, w, -z, y], [y, z, w, -x], [z, -y, x, w]])
+    product = torch.tensor([[w, -x, -y, -z], [x, w, -z, y], [y, z, w, -x], [z, -y, x, w]])
     rotation = torch.tensor(b_from_a.rigid.rotation)
     return replace(
         gaussians,
         means=torch.from_numpy(b_from_a.apply(gaussians.means.numpy())).float(),
-        quaternions=gaussians.quaternions @ turn.T,
+        quaternions=gaussians.quaternions @ product.T,
         log_scales=gaussians.log_scales + math.log(b_from_a.scale),
-        harmonics=_harmonic_turn(rotation, gaussians.harmonics.shape[1]) @ gaussians.harmonics,
+        harmonics=_harmonic_rotation(rotation, gaussians.harmonics.shape[1]) @ gaussians.harmonics,
     )
 
 
-def _harmonic_turn(rotation: Tensor, count: int) -> Tensor:
-    """The (count, count) matrix that turns coefficients. Being linear, samples fix it."""
+def _harmonic_rotation(rotation: Tensor, count: int) -> Tensor:
+    """The (count, count) matrix that rotates coefficients. Being linear, samples fix it."""
     samples = torch.from_numpy(np.random.default_rng(0).normal(size=(64, 3)))
     directions = torch.nn.functional.normalize(samples)
-    turned, plain = (
+    rotated, plain = (
         harmonic_basis(d, count)[:, :count] for d in (directions @ rotation.T, directions)
     )
-    matrix: Tensor = torch.linalg.pinv(turned) @ plain
+    matrix: Tensor = torch.linalg.pinv(rotated) @ plain
     return matrix.float()

@@ -8,7 +8,7 @@ from wheresplat.arrays import Floats, Mask
 from wheresplat.errors import InputError
 from wheresplat.geometry import Similarity
 from wheresplat.geometry.earth import SEA_LEVEL, Georeference
-from wheresplat_mapping.capture.model import Capture, Frame
+from wheresplat_mapping.capture.model import Capture, PosedPhoto
 from wheresplat_mapping.capture.photo_folder import counted
 from wheresplat_mapping.frames.exif import Fix, read_fix
 from wheresplat_mapping.frames.similarity import (
@@ -17,7 +17,7 @@ from wheresplat_mapping.frames.similarity import (
     fit_similarity,
     most_noise,
     residuals,
-    turn_doubt_degrees,
+    rotation_std_degrees,
     typical_residual,
 )
 
@@ -25,7 +25,7 @@ DATUM = f"{SEA_LEVEL}, as the photos' GPS altitudes give it"
 MIN_FIXES = 5
 USUAL_NOISE_M = 2.0  # on each axis, unless the photos state theirs; drift hides in small residuals
 INDEPENDENT_FIXES = 20  # at most: a receiver's error drifts slowly, so more do not average it out
-MAX_TURN_DOUBT_DEGREES = 5.0
+MAX_ROTATION_STD_DEGREES = 5.0
 MAX_RESIDUAL_M = 15.0  # the median
 MAX_UNIT_MISMATCH = 1.25  # between a metric capture's metre and the fixes'
 
@@ -34,7 +34,7 @@ def georeference(capture: Capture) -> Capture:
     """Set `earth` if the fixes determine it, and say so or why not. The frame is kept."""
     if capture.earth:
         return capture
-    fixes = {frame: fix for frame in capture.frames if (fix := read_fix(frame.path))}
+    fixes = {photo: fix for photo in capture.photos if (fix := read_fix(photo.path))}
     if not fixes:
         return capture
     try:
@@ -45,16 +45,16 @@ def georeference(capture: Capture) -> Capture:
 
 
 def move_capture(capture: Capture, new_from_world: Similarity) -> Capture:
-    frames = tuple(
-        replace(frame, cam_from_world=new_from_world.move_camera(frame.cam_from_world))
-        for frame in capture.frames
+    photos = tuple(
+        replace(photo, cam_from_world=new_from_world.move_camera(photo.cam_from_world))
+        for photo in capture.photos
     )
     earth = capture.earth and capture.earth.moved(new_from_world)
-    return replace(capture, frames=frames, earth=earth)
+    return replace(capture, photos=photos, earth=earth)
 
 
-def _fit(found: dict[Frame, Fix], capture: Capture) -> tuple[Georeference, list[str]]:
-    fixes = {frame: fix for frame, fix in found.items() if fix.height is not None}
+def _fit(found: dict[PosedPhoto, Fix], capture: Capture) -> tuple[Georeference, list[str]]:
+    fixes = {photo: fix for photo, fix in found.items() if fix.height is not None}
     if not any(fix.height for fix in fixes.values()):  # 0 throughout stands for "unknown"
         fixes = {}
     if len(fixes) < MIN_FIXES:
@@ -64,35 +64,38 @@ def _fit(found: dict[Frame, Fix], capture: Capture) -> tuple[Georeference, list[
     geodetic = np.array([fix.geodetic for fix in fixes.values()])
     tangent = Georeference.among(geodetic, DATUM)
     places = tangent.to_world(geodetic)
-    centres = np.array([frame.cam_from_world.centre for frame in fixes])
+    centres = np.array([photo.cam_from_world.centre for photo in fixes])
     stated = float(np.median([abs(fix.error_m or USUAL_NOISE_M) for fix in fixes.values()]))
     if not np.ptp(places, axis=0).any():
         raise InputError("all the photos have the same fix")
     tolerance = OUTLIER_RESIDUALS * max(typical_residual(centres, places), stated)
     fit, kept = fit_similarity(centres, places, tolerance)
-    misses = residuals(fit, centres, places)
-    _check(fit.apply(centres[kept]), misses, kept, stated)
+    errors = residuals(fit, centres, places)
+    _check(fit.apply(centres[kept]), errors, kept, stated)
     if capture.units == "metres" and max(fit.scale, 1 / fit.scale) > MAX_UNIT_MISMATCH:
         raise InputError(f"by the fixes, a metre of the poses is {fit.scale:.3g} m long")
-    error = float(np.sqrt(np.mean(misses[kept] ** 2)))
+    error = float(np.sqrt(np.mean(errors[kept] ** 2)))
     notes = [
-        f"Georeferenced by {kept.sum()} GPS fixes of {len(capture.frames)} photos; residuals: "
-        f"median {np.median(misses[kept]):.2f} m, largest {misses[kept].max():.2f} m"
+        f"Georeferenced by {kept.sum()} GPS fixes of {len(capture.photos)} photos; residuals: "
+        f"median {np.median(errors[kept]):.2f} m, largest {errors[kept].max():.2f} m"
     ]
-    wrong = [f"{f.name} by {misses[i]:.0f} m" for i, f in enumerate(fixes) if not kept[i]]
+    wrong = [f"{p.name} by {errors[i]:.0f} m" for i, p in enumerate(fixes) if not kept[i]]
     notes += counted("GPS fixes dropped for being off", wrong)
     return replace(tangent, enu_from_world=fit, error_m=error), notes
 
 
-def _check(cameras: Floats, misses: Floats, kept: Mask, stated: float) -> None:
-    median, count = float(np.median(misses)), len(cameras)
+def _check(cameras: Floats, errors: Floats, kept: Mask, stated: float) -> None:
+    median, count = float(np.median(errors)), len(cameras)
     if count < MIN_FIXES or median > MAX_RESIDUAL_M:
         raise InputError(
             f"the fixes do not fit the cameras' path (the median residual is {median:.1f} m, and "
-            f"{count} of {len(misses)} agree)"
+            f"{count} of {len(errors)} agree)"
         )
-    noise = max(stated, most_noise(misses[kept]))
-    if turn_doubt_degrees(cameras, noise, min(count, INDEPENDENT_FIXES)) > MAX_TURN_DOUBT_DEGREES:
+    noise = max(stated, most_noise(errors[kept]))
+    if (
+        rotation_std_degrees(cameras, noise, min(count, INDEPENDENT_FIXES))
+        > MAX_ROTATION_STD_DEGREES
+    ):
         raise InputError(
             f"the cameras lie on a line or too close together for fixes good to {noise:.1f} m: "
             f"they spread {breadth(cameras):.1f} m across their path (the median residual is "

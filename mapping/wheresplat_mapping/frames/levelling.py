@@ -10,7 +10,7 @@ from wheresplat.arrays import Floats
 from wheresplat.geometry import Pose, Similarity
 from wheresplat.geometry.viewpoints import unit
 from wheresplat.io.photos import photo_turn
-from wheresplat_mapping.capture.model import Frame
+from wheresplat_mapping.capture.model import PosedPhoto
 
 MIN_COMMON_UP = 0.3  # the length of the mean of the photos' own ups; less, and they look down
 MAX_CORRECTION_DEGREES = 60  # from the first guess
@@ -21,13 +21,13 @@ SURFACE_SAMPLES, NEIGHBOURS = 2000, 24
 MAX_THICKNESS = 0.15  # of a flat neighbourhood, as a share of its lesser width
 
 
-def level(frames: Sequence[Frame], points: Floats) -> Similarity:
+def level(photos: Sequence[PosedPhoto], points: Floats) -> Similarity:
     """`level_from_world`: z is up, x is the first photo's right, the origin is the cameras'
     centroid, and the unit is the median distance from a point to its nearest camera."""
-    rotations = np.array([frame.cam_from_world.rotation for frame in frames])
-    centres = np.array([frame.cam_from_world.centre for frame in frames])
-    turns = np.radians([photo_turn(frame.path) for frame in frames])[:, None]
-    downs = np.cos(turns) * rotations[:, 1] - np.sin(turns) * rotations[:, 0]
+    rotations = np.array([photo.cam_from_world.rotation for photo in photos])
+    centres = np.array([photo.cam_from_world.centre for photo in photos])
+    rolls = np.radians([photo_turn(photo.path) for photo in photos])[:, None]
+    downs = np.cos(rolls) * rotations[:, 1] - np.sin(rolls) * rotations[:, 0]
     rights = np.cross(downs, rotations[:, 2])
     up = _find_up(rights, downs, rotations[:, 2], _normals(points))
     ahead = unit(np.cross(up, rights[0]))

@@ -21,7 +21,7 @@ from wheresplat.tables import Row
 from wheresplat_mapping.frames.survey import Pick
 from wheresplat_mapping.progress import Note
 
-MAX_MISS = 0.006  # radians: how far a pick may be from its point, about 0.5% of a photo's width
+MAX_RESIDUAL = 0.006  # radians: how far a pick may be from its point, about 0.5% of a photo's width
 MIN_RAY_DEGREES = 2.0  # between a point's rays; with less, the map's surface gives its depth
 # Two pictures are the same if this share of their thumbnails is within so many grey levels.
 THUMBNAIL, SAME_SHARE, SAME_GREY = 96, 0.7, 2
@@ -41,7 +41,7 @@ class _View:
 
 
 def keyframe_finder(site: Map) -> Callable[[str], Keyframe | None]:
-    """By name, in any letter case unless that leaves a doubt."""
+    """By name, in any letter case unless that is ambiguous."""
     exact, folded = {k.name: k for k in site.keyframes}, defaultdict(list)
     for keyframe in site.keyframes:
         folded[keyframe.name.casefold()].append(keyframe)
@@ -188,18 +188,18 @@ def _triangulate(pixels: dict[_View, Floats]) -> tuple[Floats, list[_View]]:
     across = np.eye(3) - directions[:, :, None] * directions[:, None]
 
     def meet(rows: Sequence[int]) -> Floats:
-        pulls = across[list(rows)]
-        target = (pulls @ origins[list(rows), :, None]).sum(0)[:, 0]
-        point: Floats = np.linalg.lstsq(pulls.sum(0), target)[0]
+        projectors = across[list(rows)]
+        target = (projectors @ origins[list(rows), :, None]).sum(0)[:, 0]
+        point: Floats = np.linalg.lstsq(projectors.sum(0), target)[0]
         return point
 
-    def misses(rows: Sequence[int]) -> Floats:
+    def residuals(rows: Sequence[int]) -> Floats:
         angles: Floats = np.linalg.norm(unit(meet(rows) - origins) - directions, axis=1)
         return angles
 
     subsets = [range(len(origins)), *combinations(range(len(origins)), 2)]
-    best = min(subsets, key=lambda rows: np.minimum(misses(rows), MAX_MISS).sum())
-    rows = np.flatnonzero(misses(best) < MAX_MISS).tolist()
+    best = min(subsets, key=lambda rows: np.minimum(residuals(rows), MAX_RESIDUAL).sum())
+    rows = np.flatnonzero(residuals(best) < MAX_RESIDUAL).tolist()
     agreeing = [list(pixels)[row] for row in rows]
     if len(rows) < 2 or not _has_parallax({view: pixels[view] for view in agreeing}):
         return meet(best), []

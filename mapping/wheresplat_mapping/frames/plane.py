@@ -32,8 +32,8 @@ def _up(site: Map) -> Floats:
     centres = np.array([pose.centre for pose in poses])
     habits = WALK_WEIGHT * _scatter(centres - centres.mean(0)) + GAZE_WEIGHT * _scatter(forward)
     upright, sideways = (np.linalg.eigh(_scatter(level) + habits) for level in (right, down))
-    turned = SIDEWAYS_RATIO * (sideways.eigenvalues[0] + WOBBLE**2) < upright.eigenvalues[0]
-    up: Floats = (sideways if turned else upright).eigenvectors[:, 0]
+    rolled = SIDEWAYS_RATIO * (sideways.eigenvalues[0] + WOBBLE**2) < upright.eigenvalues[0]
+    up: Floats = (sideways if rolled else upright).eigenvectors[:, 0]
     # Cameras look down more than up, which also tells a drone's up, and a sideways photo's.
     return -up if (down + forward).mean(0) @ up > 0 else up
 

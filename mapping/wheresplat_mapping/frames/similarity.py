@@ -19,7 +19,7 @@ CONFIDENCE = 0.95
 def fit_similarity(source: Floats, target: Floats, tolerance: float) -> tuple[Similarity, Mask]:
     """`target_from_source` for (N, 3) points, and which it brings within `tolerance` of target.
 
-    Few points may fit, or those that do may lie on a line: see `turn_doubt_degrees`.
+    Few points may fit, or those that do may lie on a line: see `rotation_std_degrees`.
     """
     fit = min(
         _guesses(source, target),
@@ -44,9 +44,9 @@ def residuals(target_from_source: Similarity, source: Floats, target: Floats) ->
     return lengths
 
 
-def most_noise(misses: Floats) -> float:
+def most_noise(errors: Floats) -> float:
     """The most noise on each axis that a fit's residuals plausibly come from; few may be lucky."""
-    return math.sqrt((misses**2).sum() / chdtri(3 * len(misses) - 7, CONFIDENCE))
+    return math.sqrt((errors**2).sum() / chdtri(3 * len(errors) - 7, CONFIDENCE))
 
 
 def breadth(points: Floats) -> float:
@@ -55,7 +55,7 @@ def breadth(points: Floats) -> float:
     return float(np.linalg.norm(extents[1:]) / math.sqrt(len(points)))
 
 
-def turn_doubt_degrees(points: Floats, noise: float, independent: int) -> float:
+def rotation_std_degrees(points: Floats, noise: float, independent: int) -> float:
     """The standard deviation of a fit's least certain rotation: that about the points' own line.
 
     Each coordinate has this `noise`, and the errors of so many points are `independent`.

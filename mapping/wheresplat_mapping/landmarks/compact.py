@@ -26,7 +26,7 @@ KEYFRAME_BYTES = 600_000
 DECODER_STEPS = 600
 
 KEYFRAME_QUALITY = 60
-MIN_SIGHTINGS = 2  # in the kept keyframes
+MIN_OBSERVATIONS = 2  # in the kept keyframes
 WIDE_VIEW = 0.5  # radians between a landmark's rays, beyond which more adds no saliency
 FIRST_RADIUS, LAST_RADIUS, SHRINK = 0.1, 1e-5, 0.7  # map units between landmarks, and a factor
 BATCH = 2048
@@ -39,7 +39,7 @@ def compacted(site: Map, seed: int, device: torch.device, progress: Progress) ->
     sizes = np.array([len(keyframe.jpeg) for keyframe in keyframes])
     covering = _covering_keyframes(site, sizes, budget(KEYFRAME_BYTES, photos))
     kept = np.isin(seen.keyframes, covering)
-    usable = np.flatnonzero(np.bincount(seen.landmarks, kept, len(site.points)) >= MIN_SIGHTINGS)
+    usable = np.flatnonzero(np.bincount(seen.landmarks, kept, len(site.points)) >= MIN_OBSERVATIONS)
     ranked = usable[np.argsort(-_saliency(site)[usable], kind="stable")]
     rows = np.sort(ranked[_spread(site.points[ranked], budget(LANDMARKS, photos))])
     kept &= np.isin(seen.landmarks, rows)
@@ -75,34 +75,32 @@ def _covering_keyframes(site: Map, sizes: Ints, limit: int) -> Ints:
     """Greedily, those that see most of the landmarks that the others have seen least."""
     seen, shape = site.observations, (len(sizes), len(site.points))
     sees = csr_array((np.ones(len(seen.landmarks)), (seen.keyframes, seen.landmarks)), shape)
-    chosen, sightings = np.zeros(len(sizes), bool), np.zeros(shape[1])
+    chosen, counts = np.zeros(len(sizes), bool), np.zeros(shape[1])
     while not chosen.all():
-        wanted = 1 / (1 + (sightings - MIN_SIGHTINGS + 1).clip(0)) ** 2
+        wanted = 1 / (1 + (counts - MIN_OBSERVATIONS + 1).clip(0)) ** 2
         best = np.where(chosen, -1, sees @ wanted).argmax()
-        if sizes[chosen].sum() + sizes[best] > limit and (sightings >= MIN_SIGHTINGS).any():
+        if sizes[chosen].sum() + sizes[best] > limit and (counts >= MIN_OBSERVATIONS).any():
             break
         chosen[best] = True
-        sightings[sees[[best]].indices] += 1
+        counts[sees[[best]].indices] += 1
     return np.flatnonzero(chosen)
 
 
 def _saliency(site: Map) -> Floats:
-    """From its marker, how widely it was seen, and how well those sightings agree."""
+    """From its marker, how widely it was seen, and how well those observations agree."""
     seen, count = site.observations, len(site.points)
     views, points = site.viewpoints[seen.keyframes], site.points[seen.landmarks]
-    rays, misses = unit(views.centres - points), views.project(points)[0] - seen.pixels
-    sightings = np.bincount(seen.landmarks, minlength=count)
+    rays, residuals = unit(views.centres - points), views.project(points)[0] - seen.pixels
+    counts = np.bincount(seen.landmarks, minlength=count)
 
     def mean(values: Floats) -> Floats:
-        return np.asarray(np.bincount(seen.landmarks, values, count) / sightings.clip(1))
+        return np.asarray(np.bincount(seen.landmarks, values, count) / counts.clip(1))
 
     middle = np.stack([mean(part) for part in rays.T], 1)
     width = 2 * np.sqrt((1 - dot(middle, middle)).clip(0))
-    miss = np.sqrt(mean(dot(misses, misses)))
+    rms = np.sqrt(mean(dot(residuals, residuals)))
     markers = site.gaussians.marker_logits[site.landmarks.gaussians].sigmoid().numpy()
-    saliency: Floats = (
-        2 * markers + (width / WIDE_VIEW).clip(0, 1) + 1 / (1 + miss / np.median(miss))
-    )
+    saliency: Floats = 2 * markers + (width / WIDE_VIEW).clip(0, 1) + 1 / (1 + rms / np.median(rms))
     return saliency
 
 

@@ -29,13 +29,13 @@ def distil(
     with the weight that it has drawn so far, so its descriptor is a running mean.
     """
     views, tracks, culler = geometry.views, geometry.tracks, Culler(gaussians, device)
-    observations, turns = tracks.rows_by_view(len(views)), views.photos.upright_turns()
+    observations, rolls = tracks.rows_by_view(len(views)), views.photos.upright_rolls()
     descriptors = torch.zeros(len(gaussians), SIZE, device=device)
     totals = torch.zeros_like(descriptors[:, :1])
     everyone = torch.arange(len(gaussians), device=device)
     for view in reported(range(len(views)), "Distilling descriptors", progress):
         grey = views.photos.grey(view)
-        if (dense := DenseMap.of(extractor, grey.pixels, turns[view])) is None:
+        if (dense := DenseMap.of(extractor, grey.pixels, rolls[view])) is None:
             return None
         full = np.array([grey.camera.width, grey.camera.height])
         width, height = (full // REDUCTION).clip(1).tolist()
@@ -51,7 +51,7 @@ def distil(
         ids = everyone[rows][projected.ids]
         channels = F.pad(descriptors[ids], (0, 1)).requires_grad_()  # the last collects weights
         drawn = blend(projected, opacities, channels, camera)
-        (pull,) = torch.autograd.grad(drawn, channels, (goal - drawn.detach()) * valid)
-        totals[ids] += pull[:, SIZE:]
-        descriptors[ids] += pull[:, :SIZE] / totals[ids].clamp_min(1e-9)
+        (gradient,) = torch.autograd.grad(drawn, channels, (goal - drawn.detach()) * valid)
+        totals[ids] += gradient[:, SIZE:]
+        descriptors[ids] += gradient[:, :SIZE] / totals[ids].clamp_min(1e-9)
     return torch.cat([encode(part) for part in descriptors.split(100_000)]).cpu()

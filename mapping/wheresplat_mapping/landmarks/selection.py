@@ -16,14 +16,14 @@ SAME_LOOK = 0.8  # cosine: an observation further than this from the mean earns 
 
 
 def best_tracks(tracks: Tracks, count: int, markers: Floats | float = 1.0) -> Ints:
-    """The best `count` tracks, spread out: each part of each photo gets its turn to choose."""
+    """The best `count` tracks, spread out: each part of each photo chooses its best in rounds."""
     observed = np.bincount(tracks.tracks)
     detected = np.bincount(tracks.tracks, tracks.keypoints >= 0)
     quality = (markers * np.sqrt((observed - 1) * detected))[tracks.tracks]
-    turns = rank_in_cell(tracks.pixels, SPREAD_CELL, quality, tracks.views)
-    first_turn = np.full(len(tracks), np.inf)
-    np.minimum.at(first_turn, tracks.tracks, turns + 1 / (1 + quality))
-    return np.sort(np.argsort(first_turn, kind="stable")[:count])
+    ranks = rank_in_cell(tracks.pixels, SPREAD_CELL, quality, tracks.views)
+    best_rank = np.full(len(tracks), np.inf)
+    np.minimum.at(best_rank, tracks.tracks, ranks + 1 / (1 + quality))
+    return np.sort(np.argsort(best_rank, kind="stable")[:count])
 
 
 def select_landmarks(

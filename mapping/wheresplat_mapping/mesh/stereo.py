@@ -30,7 +30,7 @@ _SIDE = 2 * RADIUS + 1
 # Costs are 1 - NCC, and steps are shares of the inverse depth.
 WORST_COST = 0.6  # that of a neighbour which does not see the patch
 GOOD_COST = 0.03  # below which no random plane is tried
-LOYALTY, FAR = 0.03, 0.02  # what a plane must gain, once it is this far from the splat's
+DEPTH_PRIOR_WEIGHT, FAR = 0.03, 0.02  # the gain that a plane so far from the splat needs
 SWEEPS = 3
 LONG_STEP, SHORT_STEP, SLOPE_STEP = 0.25, 0.005, 0.004  # the largest; the last is per pixel
 SAME_PLANE = 5e-4
@@ -84,8 +84,8 @@ class Stereo:
         planes, costs = splat / [1, step, step], np.ones(splat.shape[:2])
         rng = np.random.default_rng(view)
         for sweep in range(SWEEPS):
-            dice = rng.uniform(-1, 1, (*costs.shape, 4))
-            _sweep(sweep, step, *images, splat, dice, planes.copy(), planes, costs)
+            noise = rng.uniform(-1, 1, (*costs.shape, 4))
+            _sweep(sweep, step, *images, splat, noise, planes.copy(), planes, costs)
         return np.where(costs[..., None] < WORST_COST, planes * [1, step, step], 0)
 
     def _decode(self, view: int) -> Floats:
@@ -101,7 +101,7 @@ def _sweep(
     sizes: Ints,
     warps: Floats,
     splat: Floats,
-    dice: Floats,
+    noise: Floats,
     before: Floats,
     planes: Floats,
     costs: Floats,
@@ -116,14 +116,14 @@ def _sweep(
             x, y, first = column * step + step // 2, row * step + step // 2, splat[row, column, 0]
             if first <= 0 or not _cut(padded, x, y, weights, patch):
                 continue
-            plane, throws = planes[row, column], dice[row, column]
-            best = costs[row, column] + _disloyalty(plane[0], first)
+            plane, draws = planes[row, column], noise[row, column]
+            best = costs[row, column] + _depth_prior_loss(plane[0], first)
             for trial in range(-1 if sweep == 0 else 0, len(_OFFSETS) + 3):
                 value, along, down = plane[0], plane[1], plane[2]
                 if trial >= len(_OFFSETS):
                     if best < GOOD_COST:
                         break
-                    value, along, down = _shaken(plane, trial - len(_OFFSETS), throws)
+                    value, along, down = _perturbed(plane, trial - len(_OFFSETS), draws)
                 elif trial >= 0:
                     dx, dy = way * _OFFSETS[trial][0], way * _OFFSETS[trial][1]
                     if not (0 <= column + dx < width and 0 <= row + dy < height):
@@ -133,7 +133,7 @@ def _sweep(
                     value = other[0] - step * (along * dx + down * dy)
                     if abs(value - plane[0]) < SAME_PLANE * plane[0]:
                         continue
-                penalty = _disloyalty(value, first)
+                penalty = _depth_prior_loss(value, first)
                 if value <= 0 or penalty >= best:
                     continue
                 at = x + 0.5, y + 0.5, value, along, down
@@ -144,20 +144,20 @@ def _sweep(
 
 
 @inline
-def _disloyalty(value: float, splat: float) -> float:
-    return LOYALTY * min(abs(value / splat - 1) / FAR, 1.0)
+def _depth_prior_loss(value: float, splat: float) -> float:
+    return DEPTH_PRIOR_WEIGHT * min(abs(value / splat - 1) / FAR, 1.0)
 
 
 @inline
-def _shaken(plane: Floats, how: int, throws: Floats) -> tuple[float, float, float]:
+def _perturbed(plane: Floats, how: int, draws: Floats) -> tuple[float, float, float]:
     """Moved far, moved a little, or tilted."""
     value, along, down = plane[0], plane[1], plane[2]
     if how == 0:
-        return value * (1 + LONG_STEP * throws[0] * abs(throws[0])), along, down
+        return value * (1 + LONG_STEP * draws[0] * abs(draws[0])), along, down
     if how == 1:
-        return value * (1 + SHORT_STEP * throws[1]), along, down
+        return value * (1 + SHORT_STEP * draws[1]), along, down
     tilt = SLOPE_STEP * value
-    return value, along + tilt * throws[2] ** 3, down + tilt * throws[3] ** 3
+    return value, along + tilt * draws[2] ** 3, down + tilt * draws[3] ** 3
 
 
 @inline

@@ -10,7 +10,7 @@ from wheresplat_mapping.capture.photo_folder import files_in, folder_of
 from wheresplat_mapping.capture.read import BareSplat, naming_os_errors, read_given
 from wheresplat_mapping.options import BuildOptions
 from wheresplat_mapping.progress import Progress, silent
-from wheresplat_mapping.sfm import recover_capture
+from wheresplat_mapping.sfm import reconstruct_capture
 from wheresplat_mapping.training.splat_import.renders import render_capture
 
 
@@ -27,8 +27,8 @@ def prepare_capture(
 
 
 def _by_sfm(path: Path, scratch: Path, options: BuildOptions, progress: Progress) -> Capture:
-    capture = recover_capture(path, options.camera, scratch, progress)
-    capture = replace(with_companions(capture, folder_of(path)), recovered=True)
+    capture = reconstruct_capture(path, options.camera, scratch, progress)
+    capture = replace(with_companions(capture, folder_of(path)), from_sfm=True)
     if path.is_dir() and (clouds := files_in(path, *SUFFIXES)):
         names = ", ".join(map(str, clouds))
         note = f"left out {names}: a point cloud needs photos with poses in its frame"

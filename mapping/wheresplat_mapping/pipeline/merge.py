@@ -21,7 +21,7 @@ INVISIBLE_LOGIT = -10.0
 
 
 def merge_maps(old: Map, new: Map, old_from_new: Similarity) -> Map:
-    """`old_from_new`, between the maps' own frames, scales and shifts but does not turn."""
+    """`old_from_new`, between the maps' own frames, scales and shifts but does not rotate."""
     moved = move_gaussians(new.gaussians, old_from_new)
     # Where the old splat has a surface, only the new key Gaussians stay, and they are not drawn.
     covered = _covered(moved, old.gaussians)

@@ -29,8 +29,8 @@ from wheresplat_mapping.presets import budget, choose_preset
 from wheresplat_mapping.progress import Note, Progress
 from wheresplat_mapping.training import Trained, train_site
 from wheresplat_mapping.training.splat_import.checks import check_photos
-from wheresplat_mapping.training.splat_import.keys import adopt
-from wheresplat_mapping.triangulation.depth_priors import Survey, check_survey
+from wheresplat_mapping.training.splat_import.keys import import_splat
+from wheresplat_mapping.triangulation.depth_priors import DepthPriors, check_depth_priors
 from wheresplat_mapping.triangulation.geometry import Geometry, find_geometry
 
 KEYS_PER_LANDMARK = 1.3  # more key Gaussians are trained than kept, so that markers can choose
@@ -54,7 +54,7 @@ class Stages:
     def read(self, capture: Path) -> Capture:
         options = self._options
         source = prepare_capture(capture, self._folder, options, self._progress)
-        if options.units == "metres" and not source.recovered:
+        if options.units == "metres" and not source.from_sfm:
             source = replace(source, units="metres")
         source = georeference(source)
         for line in source.notes:
@@ -65,15 +65,15 @@ class Stages:
 
     def map(self, source: Capture, network: Network) -> Map:
         photos = self._photos(source)
-        work, extractor = Work(self._folder, source.frames), make_extractor(*network, self._device)
+        work, extractor = Work(self._folder, source.photos), make_extractor(*network, self._device)
         count = budget(self._preset.landmarks, len(photos))
 
         geometry = self._triangulate(work, photos, network, extractor, count)
-        survey = check_survey(geometry, source.cloud, self._note)
-        splat = self._train(work, source, geometry, survey)
+        priors = check_depth_priors(geometry, source.cloud, self._note)
+        splat = self._train(work, source, geometry, priors)
         landmarks, observations = select_landmarks(geometry, splat.gaussians, count)
         field = distil(splat.gaussians, geometry, extractor, self._device, self._progress)
-        frame, units = self._frame(source, geometry.views.world_from_map, survey)
+        frame, units = self._frame(source, geometry.views.world_from_map, priors)
 
         if work.reused:
             self._note(f"Reused from an earlier run: {', '.join(work.reused)}")
@@ -90,7 +90,7 @@ class Stages:
         return replace(site, record={**site.record, "check": check})
 
     def _photos(self, source: Capture) -> Photos:
-        photos = Photos(source.frames, self._preset.max_area)
+        photos = Photos(source.photos, self._preset.max_area)
         if source.splat and self._options.compact:
             raise InputError(f"a compact map trains its own splat, not {source.splat.path}")
         if source.splat:
@@ -111,34 +111,38 @@ class Stages:
         keys = best_tracks(geometry.tracks, round(KEYS_PER_LANDMARK * landmarks))
         return replace(geometry, tracks=geometry.tracks.select(keys))
 
-    def _train(self, work: Work, source: Capture, geometry: Geometry, survey: Survey) -> Trained:
+    def _train(
+        self, work: Work, source: Capture, geometry: Geometry, priors: DepthPriors
+    ) -> Trained:
         preset, seed = self._preset, self._options.seed
         device, progress = self._device, self._progress
 
         def compute() -> Container:
             if source.splat:
-                return Trained(adopt(source.splat, geometry, device, progress)).pack()
-            return train_site(geometry, survey, preset, seed, device, progress).pack()
+                return Trained(import_splat(source.splat, geometry, device, progress)).pack()
+            return train_site(geometry, priors, preset, seed, device, progress).pack()
 
         return Trained.unpack(work.stage("splat", (preset, seed, fingerprint(source)), compute))
 
-    def _frame(self, source: Capture, frame: Similarity, survey: Survey) -> tuple[Similarity, str]:
+    def _frame(
+        self, source: Capture, frame: Similarity, priors: DepthPriors
+    ) -> tuple[Similarity, str]:
         """The map's `world_from_map`, and that world's units."""
-        if source.recovered and source.units != "metres" and survey.metres:
+        if source.from_sfm and source.units != "metres" and priors.metres:
             self._note("Scaled the recovered poses to metres by the depth images")
-            scaling = Similarity(survey.metres / frame.scale, Pose(np.eye(3), np.zeros(3)))
+            scaling = Similarity(priors.metres / frame.scale, Pose(np.eye(3), np.zeros(3)))
             return scaling @ frame, "metres"
-        return frame, "metres" if survey.metric else source.units
+        return frame, "metres" if priors.metric else source.units
 
 
 def _keyframes(views: Views) -> tuple[Keyframe, ...]:
     return tuple(
         Keyframe(
-            frame.name,
+            photo.name,
             views.cameras[view],
             views.poses[view],
             encode_jpeg(views.photos.grey(view).pixels, KEYFRAME_QUALITY),
-            frame.camera,
+            photo.camera,
         )
-        for view, frame in enumerate(views.photos.frames)
+        for view, photo in enumerate(views.photos.posed)
     )

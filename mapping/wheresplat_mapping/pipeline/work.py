@@ -11,7 +11,7 @@ from wheresplat.errors import InputError
 from wheresplat.io.files import check_writable, read_bytes
 from wheresplat.maps.container import Container, read_container
 from wheresplat.maps.file import check_map_name
-from wheresplat_mapping.capture import Capture, Frame
+from wheresplat_mapping.capture import Capture, PosedPhoto
 
 
 @contextlib.contextmanager
@@ -32,7 +32,7 @@ def work_folder(output: Path, kept: Path | None) -> Iterator[Path]:
 
 
 def fingerprint(capture: Capture) -> str:
-    """Of what the capture gives the splat stage besides its frames."""
+    """Of what the capture gives the splat stage besides its photos."""
     arrays = {"cloud": capture.cloud.points} if capture.cloud else {}
     if splat := capture.splat:
         arrays |= {name: tensor.numpy() for name, tensor in splat.gaussians.tensors().items()}
@@ -42,19 +42,19 @@ def fingerprint(capture: Capture) -> str:
 class Work:
     """A stage is reused only if the capture and every setting up to it are unchanged."""
 
-    def __init__(self, folder: Path, frames: Sequence[Frame]) -> None:
+    def __init__(self, folder: Path, photos: Sequence[PosedPhoto]) -> None:
         self._folder = folder
         self._inputs = hashlib.sha256(version("wheresplat").encode())
         self.reused: list[str] = []
-        for frame in frames:
+        for photo in photos:
             # Rounded, because the last digits of a rotation differ between machines.
-            pose = (frame.cam_from_world.matrix.round(9) + 0.0).tolist()
-            self._inputs.update(repr((frame.name, frame.camera, pose)).encode())
-            for path in (frame.path, *frame.masks):
+            pose = (photo.cam_from_world.matrix.round(9) + 0.0).tolist()
+            self._inputs.update(repr((photo.name, photo.camera, pose)).encode())
+            for path in (photo.path, *photo.masks):
                 self._inputs.update(read_bytes(path))
-            if frame.depth:
+            if photo.depth:
                 self._inputs.update(
-                    read_bytes(frame.depth.path) + repr(frame.depth.metres).encode()
+                    read_bytes(photo.depth.path) + repr(photo.depth.metres).encode()
                 )
 
     def stage(self, name: str, settings: object, compute: Callable[[], Container]) -> Container:

@@ -1,4 +1,4 @@
-"""Keeping a recovered capture, so that a build resumes with exactly the same poses."""
+"""Keeping SfM's result, so that a build resumes with exactly the same poses."""
 
 import contextlib
 import hashlib
@@ -15,7 +15,7 @@ from wheresplat.geometry import Camera, Pose
 from wheresplat.geometry.earth import Georeference
 from wheresplat.maps.container import Container, read_container
 from wheresplat_mapping.capture.companions import Companions
-from wheresplat_mapping.capture.model import Capture, Frame
+from wheresplat_mapping.capture.model import Capture, PosedPhoto
 
 
 class Cache:
@@ -52,16 +52,16 @@ class Cache:
             packed = read_container(self._file)[0]
             if packed.header["masks"] == self._masks_digest(packed.header["sources"]):
                 capture = self._unpack(packed)
-                if all(frame.path.is_file() for frame in capture.frames):
+                if all(photo.path.is_file() for photo in capture.photos):
                     return capture
         self.folder.mkdir(parents=True, exist_ok=True)
         self._file.unlink(missing_ok=True)
         return None
 
     def write(self, capture: Capture, sources: list[str]) -> Capture:
-        """Returns the capture as `read` will. `sources` names all that it was recovered from."""
+        """Returns the capture as `read` will. `sources` names all of SfM's photos."""
         header = {
-            "frames": [[frame.name, str(frame.camera)] for frame in capture.frames],
+            "photos": [[photo.name, str(photo.camera)] for photo in capture.photos],
             "sources": sources,
             "masks": self._masks_digest(sources),
             "notes": capture.notes,
@@ -69,19 +69,19 @@ class Cache:
             "units": capture.units,
             "earth": capture.earth and capture.earth.to_dict(),
         }
-        poses = np.array([frame.cam_from_world.matrix for frame in capture.frames])
+        poses = np.array([photo.cam_from_world.matrix for photo in capture.photos])
         packed = Container(header, {"poses": poses})
         packed.write(self._file)
         return self._unpack(packed)
 
     def _unpack(self, packed: Container) -> Capture:
         header = packed.header
-        frames = tuple(
-            Frame(name, self._path(name), Camera.parse(camera), Pose.from_matrix(pose))
-            for (name, camera), pose in zip(header["frames"], packed.arrays["poses"], strict=True)
+        photos = tuple(
+            PosedPhoto(name, self._path(name), Camera.parse(camera), Pose.from_matrix(pose))
+            for (name, camera), pose in zip(header["photos"], packed.arrays["poses"], strict=True)
         )
         earth = header["earth"] and Georeference.from_dict(header["earth"])
-        return Capture(frames, tuple(header["notes"]), header["left_out"], header["units"], earth)
+        return Capture(photos, tuple(header["notes"]), header["left_out"], header["units"], earth)
 
     def _path(self, name: str) -> Path:
         return self._inputs.get(name) or self.place(name)

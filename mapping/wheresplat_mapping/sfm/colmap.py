@@ -12,8 +12,8 @@ import pycolmap
 
 from wheresplat.geometry import Camera
 from wheresplat.io.files import write_atomically
+from wheresplat_mapping.sfm.images import SfmImage
 from wheresplat_mapping.sfm.pairs import Pair
-from wheresplat_mapping.sfm.shots import Shot
 
 __all__ = ["Geometries", "camera_of", "colmap_camera", "database", "pycolmap"]
 
@@ -26,9 +26,9 @@ ROW_BYTES = 64  # for a keypoint, or for two matches
 pycolmap.logging.minloglevel = int(pycolmap.logging.FATAL)
 
 
-def colmap_camera(shot: Shot) -> pycolmap.Camera:
-    terms = asdict(shot.camera)
-    return pycolmap.Camera(**terms, has_prior_focal_length=shot.focal_known)
+def colmap_camera(image: SfmImage) -> pycolmap.Camera:
+    terms = asdict(image.camera)
+    return pycolmap.Camera(**terms, has_prior_focal_length=image.focal_known)
 
 
 def camera_of(model: pycolmap.Reconstruction, index: int) -> Camera:
@@ -38,26 +38,26 @@ def camera_of(model: pycolmap.Reconstruction, index: int) -> Camera:
 
 @contextmanager
 def database(
-    shots: Sequence[Shot], owners: Sequence[int], geometries: Geometries, scratch: Path
+    images: Sequence[SfmImage], owners: Sequence[int], geometries: Geometries, scratch: Path
 ) -> Iterator[Path]:
-    """A database in a folder of its own. An image's id is its shot's index; a camera's is its
+    """A database in a folder of its own. An image's id is its index; a camera's is its
     owner's."""
     with TemporaryDirectory(dir=scratch) as folder:
         path = Path(folder, "matches.db")
         # On a full disk COLMAP names no cause, or ends the process, so try the room first.
         matches = sum(len(geometry.inlier_matches) for geometry in geometries.values())
-        keypoints = sum(len(shot.pixels) for shot in shots)
+        keypoints = sum(len(image.pixels) for image in images)
         write_atomically(path, bytes(EMPTY_BYTES + ROW_BYTES * (keypoints + matches // 2)))
         path.unlink()
         with pycolmap.Database.open(path) as file, pycolmap.DatabaseTransaction(file):
-            for index, (shot, owner) in enumerate(zip(shots, owners, strict=True)):
+            for index, (image, owner) in enumerate(zip(images, owners, strict=True)):
                 if owner == index:
-                    camera = colmap_camera(shot)
+                    camera = colmap_camera(image)
                     camera.camera_id = owner
                     file.write_camera(camera, use_camera_id=True)
-                image = pycolmap.Image(name=str(index), camera_id=owner, image_id=index)
-                file.write_image(image, use_image_id=True)
-                file.write_keypoints(index, shot.pixels.astype(np.float32))
+                row = pycolmap.Image(name=str(index), camera_id=owner, image_id=index)
+                file.write_image(row, use_image_id=True)
+                file.write_keypoints(index, image.pixels.astype(np.float32))
             for (a, b), geometry in geometries.items():
                 file.write_two_view_geometry(a, b, geometry)
         yield path

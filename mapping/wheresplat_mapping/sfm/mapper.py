@@ -13,18 +13,18 @@ import numpy as np
 
 from wheresplat_mapping.progress import Progress
 from wheresplat_mapping.sfm.colmap import Geometries, camera_of, database, pycolmap
-from wheresplat_mapping.sfm.graph import MIN_INLIERS, NO_PARALLAX, Graph
+from wheresplat_mapping.sfm.view_graph import MIN_INLIERS, NO_PARALLAX, ViewGraph
 
-MIN_SHOTS = 3
+MIN_IMAGES = 3
 POSE_ERROR_PX, POINT_ERROR_PX, RAY_ERROR_DEGREES = 8.0, 2.0, 0.5
-MIN_POINTS, MIN_INLIER_SHARE = 20, 0.15  # to place a shot; a corner of a building has few
+MIN_POINTS, MIN_INLIER_SHARE = 20, 0.15  # to register an image; a corner of a building has few
 EPIPOLAR_PX = 1.5
 MIN_AGREEING = 0.2  # of a pair's matches; fewer fit the poses by chance
 MIN_EXPLAINED = 0.8  # of the matches; a model that explains fewer is grown again from other pairs
 RESTARTS = 3
 RESTART_GAIN = 1.15  # in matches explained, to prefer another model
 LOSS_SCALE_PX = 0.4
-MIN_SHOTS_FOR_CENTRE = 5  # of each camera, to estimate its principal point
+MIN_IMAGES_FOR_CENTRE = 5  # of each camera, to estimate its principal point
 MAX_OFF_CENTRE = 0.02  # of the longer side; an estimate further off is not determined
 
 
@@ -37,12 +37,12 @@ class Known(Enum):
 
 
 def find_model(
-    graph: Graph, owners: Sequence[int], known: Known, scratch: Path, progress: Progress
+    graph: ViewGraph, owners: Sequence[int], known: Known, scratch: Path, progress: Progress
 ) -> pycolmap.Reconstruction:
     """The largest model, which is empty if there is none.
 
-    A mostly flat scene fits a first pair in two ways. The wrong one still places every shot, in a
-    bent model, which shows in how few of the matches it explains.
+    A mostly flat scene fits a first pair in two ways. The wrong one still registers every image,
+    in a bent model, which shows in how few of the matches it explains.
     """
     model = _grow(graph, owners, _options(known), scratch, progress)
     explained, matches = _explained(model, graph)
@@ -58,16 +58,16 @@ def find_model(
     return model
 
 
-def _explained(model: pycolmap.Reconstruction, graph: Graph) -> tuple[int, int]:
-    """How many matches between its shots fit its poses, and how many fit their own pair's."""
-    placed = set(model.reg_image_ids())
-    pairs = (geometry for pair, geometry in graph.geometries.items() if placed.issuperset(pair))
+def _explained(model: pycolmap.Reconstruction, graph: ViewGraph) -> tuple[int, int]:
+    """How many matches between its images fit its poses, and how many fit their own pair's."""
+    registered = set(model.reg_image_ids())
+    pairs = (geometry for pair, geometry in graph.geometries.items() if registered.issuperset(pair))
     fitting = _agreeing(model, graph).values()
     return sum(len(g.inlier_matches) for g in fitting), sum(len(g.inlier_matches) for g in pairs)
 
 
-def _other_starts(model: pycolmap.Reconstruction, graph: Graph) -> list[tuple[int, int]]:
-    """Well-matched pairs of its shots that see more than a plane, each shot in one at most."""
+def _other_starts(model: pycolmap.Reconstruction, graph: ViewGraph) -> list[tuple[int, int]]:
+    """Well-matched pairs of its images that see more than a plane, each image in one at most."""
     unused, pairs = set(model.reg_image_ids()), []
     for pair, geometry in sorted(graph.geometries.items(), key=lambda p: -len(p[1].inlier_matches)):
         if geometry.config != NO_PARALLAX and unused.issuperset(pair):
@@ -77,20 +77,22 @@ def _other_starts(model: pycolmap.Reconstruction, graph: Graph) -> list[tuple[in
 
 
 def _grow(
-    graph: Graph,
+    graph: ViewGraph,
     owners: Sequence[int],
     options: pycolmap.IncrementalPipelineOptions,
     scratch: Path,
     progress: Progress,
 ) -> pycolmap.Reconstruction:
-    total, placed = len(graph.shots), itertools.count(2)
-    with database(graph.shots, owners, graph.geometries, scratch) as path:
+    total, registered = len(graph.images), itertools.count(2)
+    with database(graph.images, owners, graph.geometries, scratch) as path:
         models = pycolmap.incremental_mapping(
             path,
             path.parent,
             path.parent,
             options,
-            next_image_callback=lambda: progress("Placing photos", min(next(placed), total), total),
+            next_image_callback=lambda: progress(
+                "Placing photos", min(next(registered), total), total
+            ),
         )
     progress("Placing photos", total, total)
     return max(models.values(), key=lambda m: m.num_reg_images(), default=pycolmap.Reconstruction())
@@ -98,13 +100,13 @@ def _grow(
 
 def refine(
     model: pycolmap.Reconstruction,
-    graph: Graph,
+    graph: ViewGraph,
     owners: Sequence[int],
     known: Known,
     scratch: Path,
 ) -> pycolmap.Reconstruction:
     """Triangulate anew from the matches that fit the poses. That drops pairs which agreed on a
-    repeated pattern, and adds the points that only two shots see."""
+    repeated pattern, and adds the points that only two images see."""
     free_centre = known is Known.NOTHING and _may_free_centre(model, owners)
     if free_centre:
         trial = pycolmap.Reconstruction(model)
@@ -114,7 +116,7 @@ def refine(
     options = _options(known)
     options.triangulation.ignore_two_view_tracks = False
     options.ba_global_max_num_iterations = 1
-    with database(graph.shots, owners, _agreeing(model, graph), scratch) as path:
+    with database(graph.images, owners, _agreeing(model, graph), scratch) as path:
         model = pycolmap.triangulate_points(model, path, path.parent, path.parent, options=options)
     _adjust(model, known, free_centre)
     model.update_point_3d_errors()
@@ -129,7 +131,7 @@ def _options(known: Known) -> pycolmap.IncrementalPipelineOptions:
         num_threads=1,
         random_seed=0,
         extract_colors=False,
-        min_model_size=MIN_SHOTS,
+        min_model_size=MIN_IMAGES,
         init_num_trials=30,
         structure_less_registration_fallback=False,  # such a pose rests on no point
         ba_refine_focal_length=known is Known.NOTHING,
@@ -159,19 +161,21 @@ def _options(known: Known) -> pycolmap.IncrementalPipelineOptions:
     )
 
 
-def _agreeing(model: pycolmap.Reconstruction, graph: Graph) -> Geometries:
-    images = {index: model.images[index] for index in model.reg_image_ids()}
-    cameras = {index: camera_of(model, index) for index in images}
-    rays = {index: camera.unproject(graph.shots[index].pixels) for index, camera in cameras.items()}
+def _agreeing(model: pycolmap.Reconstruction, graph: ViewGraph) -> Geometries:
+    posed = {index: model.images[index] for index in model.reg_image_ids()}
+    cameras = {index: camera_of(model, index) for index in posed}
+    rays = {
+        index: camera.unproject(graph.images[index].pixels) for index, camera in cameras.items()
+    }
     geometries = {}
     for (a, b), rows in graph.matches.items():
-        if a in images and b in images:
-            b_from_a = images[b].cam_from_world() * images[a].cam_from_world().inverse()
+        if a in posed and b in posed:
+            b_from_a = posed[b].cam_from_world() * posed[a].cam_from_world().inverse()
             essential = pycolmap.essential_matrix_from_pose(b_from_a)
             in_a, in_b = rays[a][rows[:, 0]], rays[b][rows[:, 1]]
             slopes = np.column_stack([in_a @ essential[:2].T, in_b @ essential[:, :2]])
-            misses = np.abs((in_b @ essential * in_a).sum(1)) * cameras[a].focal.mean()
-            fits = misses < EPIPOLAR_PX * np.linalg.norm(slopes, axis=1)  # Sampson's distance
+            residuals = np.abs((in_b @ essential * in_a).sum(1)) * cameras[a].focal.mean()
+            fits = residuals < EPIPOLAR_PX * np.linalg.norm(slopes, axis=1)  # Sampson's distance
             if fits.sum() >= max(MIN_INLIERS, MIN_AGREEING * len(rows)):
                 geometries[a, b] = pycolmap.TwoViewGeometry(
                     config=pycolmap.TwoViewGeometryConfiguration.CALIBRATED,
@@ -198,8 +202,8 @@ def _adjust(model: pycolmap.Reconstruction, known: Known, free_centre: bool) -> 
 
 
 def _may_free_centre(model: pycolmap.Reconstruction, owners: Sequence[int]) -> bool:
-    shots = Counter(owners[index] for index in model.reg_image_ids())
-    return min(shots.values()) >= MIN_SHOTS_FOR_CENTRE
+    images = Counter(owners[index] for index in model.reg_image_ids())
+    return min(images.values()) >= MIN_IMAGES_FOR_CENTRE
 
 
 def _off_centre(camera: pycolmap.Camera) -> float:

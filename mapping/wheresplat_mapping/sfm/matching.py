@@ -1,4 +1,4 @@
-"""Matching two shots' descriptors."""
+"""Matching two images' descriptors."""
 
 from collections.abc import Iterator
 

@@ -1,4 +1,4 @@
-"""Choosing which shots to match: a fixed number for each, by order, place and look."""
+"""Choosing which images to match: a fixed number for each, by order, GPS and retrieval."""
 
 from collections.abc import Sequence
 
@@ -8,36 +8,36 @@ import pymap3d
 from scipy.spatial import KDTree
 
 from wheresplat.arrays import Floats, Ints
-from wheresplat_mapping.sfm.shots import Shot
+from wheresplat_mapping.sfm.images import SfmImage
 
 Pair = tuple[int, int]  # the lower index first
 
 ORDER_GAPS = (1, 2, 3)
 NEAREST = 6  # by GPS
 MOST_ALIKE = 8
-RETRIES = 30  # further look-alikes, for a shot that the first choice did not place
+RETRIES = 30  # further look-alikes, for an image that the first choice did not register
 WORDS = 32
 TRAINING_DESCRIPTORS = 20_000
 
 
-def rank_by_look(shots: Sequence[Shot]) -> Ints:
-    """(shots, K) the shots most like each, best first, going by their VLAD vectors."""
-    step = max(1, sum(len(shot.pixels) for shot in shots) // TRAINING_DESCRIPTORS)
-    sample = np.concatenate([shot.descriptors[::step] for shot in shots]).astype(np.float32)
+def rank_by_retrieval(images: Sequence[SfmImage]) -> Ints:
+    """(images, K) the images most like each, best first, going by their VLAD vectors."""
+    step = max(1, sum(len(image.pixels) for image in images) // TRAINING_DESCRIPTORS)
+    sample = np.concatenate([image.descriptors[::step] for image in images]).astype(np.float32)
     words = faiss.Kmeans(sample.shape[1], WORDS, niter=8, seed=0, min_points_per_centroid=1)
     words.train(sample)
-    looks = np.array([_vlad(shot.descriptors.astype(np.float32), words) for shot in shots])
-    looks -= looks.mean(0)
-    faiss.normalize_L2(looks)
-    count = min(len(shots), 1 + MOST_ALIKE + RETRIES)
-    ranked: Ints = faiss.knn(looks, looks, count, faiss.METRIC_INNER_PRODUCT)[1]
+    vlads = np.array([_vlad(image.descriptors.astype(np.float32), words) for image in images])
+    vlads -= vlads.mean(0)
+    faiss.normalize_L2(vlads)
+    count = min(len(images), 1 + MOST_ALIKE + RETRIES)
+    ranked: Ints = faiss.knn(vlads, vlads, count, faiss.METRIC_INNER_PRODUCT)[1]
     return ranked
 
 
-def first_pairs(shots: Sequence[Shot], ranked: Ints) -> set[Pair]:
-    pairs = [(a, a + gap) for gap in ORDER_GAPS for a in range(len(shots) - gap)]
+def first_pairs(images: Sequence[SfmImage], ranked: Ints) -> set[Pair]:
+    pairs = [(a, a + gap) for gap in ORDER_GAPS for a in range(len(images) - gap)]
     pairs += [(a, b) for a, row in enumerate(ranked[:, : 1 + MOST_ALIKE].tolist()) for b in row]
-    fixes = {index: shot.fix.geodetic for index, shot in enumerate(shots) if shot.fix}
+    fixes = {index: image.fix.geodetic for index, image in enumerate(images) if image.fix}
     if len(fixes) > NEAREST:
         places = np.column_stack(pymap3d.geodetic2ecef(*np.transpose(list(fixes.values()))))
         located = np.array(list(fixes))
@@ -46,8 +46,8 @@ def first_pairs(shots: Sequence[Shot], ranked: Ints) -> set[Pair]:
     return _ordered(pairs)
 
 
-def more_pairs(unplaced: Sequence[int], ranked: Ints) -> set[Pair]:
-    return _ordered([(a, b) for a in unplaced for b in ranked[a].tolist()])
+def more_pairs(unregistered: Sequence[int], ranked: Ints) -> set[Pair]:
+    return _ordered([(a, b) for a in unregistered for b in ranked[a].tolist()])
 
 
 def _ordered(pairs: list[tuple[int, int]]) -> set[Pair]:

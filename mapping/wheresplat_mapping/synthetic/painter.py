@@ -228,9 +228,9 @@ class Painter:
         leaf = np.array([0, 0.3 + 0.2j, 0.65 + 0.19j, 1, 0.65 - 0.19j, 0.3 - 0.2j])
         inks = self.palette[:3] if ground.mean() > 170 else [PAPER, PAPER * 0.8, GOLD]
         for y, x in np.ndindex(image.shape[0] // step + 1, image.shape[1] // step + 1):
-            dx, dy, turn, size, ink = self.rng.random(5)
+            dx, dy, angle, size, ink = self.rng.random(5)
             colour = ground + (inks[int(3 * ink)] - ground) * strength
-            stem = step * (0.5 + 0.5 * size) * np.exp(2j * np.pi * turn)
+            stem = step * (0.5 + 0.5 * size) * np.exp(2j * np.pi * angle)
             root = step * complex(x + 0.6 * dx + y % 2 / 2, y + 0.6 * dy) - stem / 2
             for k, bend in enumerate(self.rng.normal([0.8, -0.8, 0.7, -0.7, 0], 0.2)):
                 blade = root + stem * (k / 6 + 0.42 * leaf * np.exp(1j * bend))

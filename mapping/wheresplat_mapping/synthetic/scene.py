@@ -10,7 +10,7 @@ from PIL import Image
 
 from wheresplat.geometry import Camera, Pose
 from wheresplat.io.lists import format_pose
-from wheresplat_mapping.capture import Frame, write_colmap_text
+from wheresplat_mapping.capture import PosedPhoto, write_colmap_text
 from wheresplat_mapping.synthetic.changes import photograph_relit, with_passers_by
 from wheresplat_mapping.synthetic.room import Room
 
@@ -30,16 +30,16 @@ def write_scene(
 
     If `changing`, every photo has its own light, and the mapping photos have passers-by.
     """
-    mapping = _frames(folder / "map/images", "map", camera, mapping_poses)
-    queries = _frames(folder / "queries/images", "query", camera, query_poses)
+    mapping = _posed(folder / "map/images", "map", camera, mapping_poses)
+    queries = _posed(folder / "queries/images", "query", camera, query_poses)
 
-    def save(number: int, frame: Frame) -> None:
+    def save(number: int, photo: PosedPhoto) -> None:
         if changing:
-            photo = photograph_relit(room, camera, frame.cam_from_world, number)
-            photo = with_passers_by(photo, number) if number < len(mapping) else photo
+            pixels = photograph_relit(room, camera, photo.cam_from_world, number)
+            pixels = with_passers_by(pixels, number) if number < len(mapping) else pixels
         else:
-            photo = room.photograph(camera, frame.cam_from_world)
-        Image.fromarray(photo).save(frame.path, quality=_JPEG_QUALITY)
+            pixels = room.photograph(camera, photo.cam_from_world)
+        Image.fromarray(pixels).save(photo.path, quality=_JPEG_QUALITY)
 
     with ThreadPoolExecutor(os.cpu_count()) as pool:
         list(pool.map(save, itertools.count(), mapping + queries))
@@ -49,7 +49,9 @@ def write_scene(
     (folder / "queries/truth.txt").write_text("".join(truth))
 
 
-def _frames(images: Path, stem: str, camera: Camera, poses: Sequence[Pose]) -> list[Frame]:
+def _posed(images: Path, stem: str, camera: Camera, poses: Sequence[Pose]) -> list[PosedPhoto]:
     images.mkdir(parents=True, exist_ok=True)
     paths = [images / f"{stem}_{k:03}.jpg" for k in range(len(poses))]
-    return [Frame(path.name, path, camera, pose) for path, pose in zip(paths, poses, strict=True)]
+    return [
+        PosedPhoto(path.name, path, camera, pose) for path, pose in zip(paths, poses, strict=True)
+    ]

@@ -14,7 +14,7 @@ from wheresplat_mapping.presets import Preset, budget
 from wheresplat_mapping.progress import Progress
 from wheresplat_mapping.training.partition import partition
 from wheresplat_mapping.training.trainer import Trained, train
-from wheresplat_mapping.triangulation.depth_priors import Survey
+from wheresplat_mapping.triangulation.depth_priors import DepthPriors
 from wheresplat_mapping.triangulation.geometry import Geometry
 
 BLOCK_VIEWS = 150
@@ -23,7 +23,7 @@ MIN_SHARED_KEYS = 100  # from which two blocks' exposures are compared
 
 def train_site(
     geometry: Geometry,
-    survey: Survey,
+    priors: DepthPriors,
     preset: Preset,
     random_seed: int,
     device: torch.device,
@@ -32,7 +32,7 @@ def train_site(
     """As `train`, for a site of any size."""
     views, tracks = geometry.views, geometry.tracks
     if len(views) <= BLOCK_VIEWS:
-        return train(geometry, survey, preset, random_seed, device, progress)
+        return train(geometry, priors, preset, random_seed, device, progress)
     split = partition(tracks, views.viewpoints.centres, BLOCK_VIEWS)
     observations = tracks.rows_by_view(len(views))
     views.photos.picture.cache_clear()  # each block has a cache of its own
@@ -42,7 +42,7 @@ def train_site(
         share = max(len(members) / len(views), len(rows) / len(tracks))
         trained = train(
             part,
-            survey.around(part),
+            priors.around(part),
             _shared_out(preset, share, len(members), len(views)),
             random_seed,
             device,

@@ -35,15 +35,15 @@ class DensificationStrategy:
         self._key_limits = gaussians.log_scales[:keys] + math.log(MAX_KEY_GROWTH)
         groups = [{"params": [t], "name": name} for name, t in gaussians.tensors().items()]
         self._optimizer = torch.optim.Adam(groups, eps=1e-12, betas=(0.9, 0.99), fused=True)
-        self._adopt(gaussians)
+        self._start_from(gaussians)
 
     def step(self, projected: ProjectedGaussians, done: float) -> None:
         """Apply and clear the gradients. `done` runs from 0 to 1 over the training."""
         gaussians, ids = self.gaussians, projected.ids
         if projected.centres.grad is not None:
-            self._pull.index_add_(0, ids, projected.centres.grad.norm(dim=1))
-            self._sightings[ids] += 1
-            self._reach[ids] = self._reach[ids].maximum(projected.radii.amax(1))
+            self._gradients.index_add_(0, ids, projected.centres.grad.norm(dim=1))
+            self._counts[ids] += 1
+            self._radii[ids] = self._radii[ids].maximum(projected.radii.amax(1))
         if gaussians.means.grad is not None:
             gaussians.means.grad[: self._keys] = 0
         for group in self._optimizer.param_groups:
@@ -54,14 +54,16 @@ class DensificationStrategy:
 
     @torch.no_grad()
     def densify(self, budget: int, generator: torch.Generator) -> None:
-        """Prune the transparent, and double those that the photos pull at hardest."""
+        """Prune the transparent, and double those with the largest screen-space gradients."""
         old = self.gaussians
         alive = self._alive()
-        pull = self._pull / self._sightings.clamp_min(1) * alive
-        room = min(budget - int(alive.sum()), int(MAX_GROWTH * len(old)), int((pull > 0).sum()))
-        chosen = pull.topk(max(room, 0)).indices
-        split = chosen[(self._reach[chosen] > SPLIT_PX) & (chosen >= self._keys)]
-        offsets = torch.randn(len(chosen), 3, generator=generator).to(pull.device)
+        gradients = self._gradients / self._counts.clamp_min(1) * alive
+        room = min(
+            budget - int(alive.sum()), int(MAX_GROWTH * len(old)), int((gradients > 0).sum())
+        )
+        chosen = gradients.topk(max(room, 0)).indices
+        split = chosen[(self._radii[chosen] > SPLIT_PX) & (chosen >= self._keys)]
+        offsets = torch.randn(len(chosen), 3, generator=generator).to(gradients.device)
         offsets = rotate(old.quaternions[chosen], 0.7 * offsets * old.log_scales[chosen].exp())
         old.log_scales[split] -= math.log(1.4)
         children = old[chosen]
@@ -90,8 +92,8 @@ class DensificationStrategy:
             for moment in state.keys() - {"step"}:
                 state[moment] = torch.cat([state[moment][kept], torch.zeros_like(fresh)])
             self._optimizer.state[new], group["params"] = state, [new]
-        self._adopt(gaussians)
+        self._start_from(gaussians)
 
-    def _adopt(self, gaussians: Gaussians) -> None:
+    def _start_from(self, gaussians: Gaussians) -> None:
         self.gaussians = gaussians.apply(Tensor.requires_grad_)
-        self._pull, self._sightings, self._reach = gaussians.means.new_zeros(3, len(gaussians))
+        self._gradients, self._counts, self._radii = gaussians.means.new_zeros(3, len(gaussians))

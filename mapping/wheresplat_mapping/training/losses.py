@@ -45,10 +45,10 @@ def normal_loss(drawn: Rendering, camera: Camera, sharpening: bool) -> Tensor:
     centre = (camera.principal_point - 0.5) / step + 0.5
     coarse = Camera.pinhole(depth.shape[1], depth.shape[0], *camera.focal / step, *centre)
     agreement = (depth_normals(1 / depth.clamp_min(1e-2), coarse) * normals[:, 1:-1, 1:-1]).sum(0)
-    misses = alpha[1:-1, 1:-1] - agreement
+    residuals = alpha[1:-1, 1:-1] - agreement
     if sharpening:  # across a jump in depth they should not agree
-        return NORMAL_WEIGHT * misses.clamp_max(MAX_DISAGREEMENT).mean()
-    return EARLY_NORMALS * NORMAL_WEIGHT * misses.mean()
+        return NORMAL_WEIGHT * residuals.clamp_max(MAX_DISAGREEMENT).mean()
+    return EARLY_NORMALS * NORMAL_WEIGHT * residuals.mean()
 
 
 def ssim(a: Tensor, b: Tensor) -> Tensor:

@@ -16,7 +16,7 @@ from wheresplat.geometry import Camera
 from wheresplat.geometry.picture import Picture, pixel_centres, reduce
 from wheresplat.geometry.viewpoints import unit
 from wheresplat_mapping.training.sky import find_sky
-from wheresplat_mapping.triangulation.depth_priors import Survey
+from wheresplat_mapping.triangulation.depth_priors import DepthPriors
 from wheresplat_mapping.triangulation.geometry import Geometry
 
 GUIDE_CELL = 4  # px: depth and marker guides are this much coarser than the photo
@@ -40,15 +40,15 @@ class Target:
 
 
 def make_guide(
-    geometry: Geometry, view: int, observations: Ints, survey: Survey, with_sky: bool = False
+    geometry: Geometry, view: int, observations: Ints, priors: DepthPriors, with_sky: bool = False
 ) -> Tensor:
     """(4, H / GUIDE_CELL, W / GUIDE_CELL) float16: inverse depth, trust in it, markers and sky."""
     views, tracks, markers = geometry.views, geometry.tracks, marker_map(geometry, view)
     grid = GUIDE_CELL * pixel_centres(*markers.shape[::-1])
     tracked = views.viewpoints[view].project(tracks.points[tracks.tracks[observations]])
-    pixels, depths = map(np.concatenate, zip(tracked, survey.scanned(views, view), strict=True))
+    pixels, depths = map(np.concatenate, zip(tracked, priors.scanned(views, view), strict=True))
     inverse_depth, trust = _spread_depth(pixels, 1 / depths, grid)
-    sensed = survey.sensed(views, view, grid)
+    sensed = priors.sensed(views, view, grid)
     # Tracks are measured in the photos themselves, so they prevail where they are.
     share = (sensed > 0) * (1 + MIN_TRUST - trust).clip(0, 1)
     inverse_depth += share * (1 / sensed.clip(1 / MAX_INVERSE_DEPTH) - inverse_depth)

@@ -14,10 +14,10 @@ from wheresplat_mapping.progress import Progress, reported
 from wheresplat_mapping.training.appearance import LIGHTS, VARIED_LIGHT, Appearance, light_variation
 from wheresplat_mapping.training.densification import DensificationStrategy
 from wheresplat_mapping.training.losses import normal_loss, view_loss
+from wheresplat_mapping.training.multi_view import MultiViewLoss
 from wheresplat_mapping.training.seeding import seed
-from wheresplat_mapping.training.stereo import Stereo
 from wheresplat_mapping.training.targets import make_guide, random_window
-from wheresplat_mapping.triangulation.depth_priors import Survey
+from wheresplat_mapping.triangulation.depth_priors import DepthPriors
 from wheresplat_mapping.triangulation.geometry import Geometry
 
 # When things happen, as shares of the training.
@@ -48,7 +48,7 @@ class Trained:
 
 def train(
     geometry: Geometry,
-    survey: Survey,
+    priors: DepthPriors,
     preset: Preset,
     random_seed: int,
     device: torch.device,
@@ -59,15 +59,15 @@ def train(
     lights = LIGHTS if light_variation(geometry) > VARIED_LIGHT else 0
     observations = geometry.tracks.rows_by_view(len(views))
     guides = [
-        make_guide(geometry, view, observations[view], survey, with_sky=lights > 0)
+        make_guide(geometry, view, observations[view], priors, with_sky=lights > 0)
         for view in reported(range(len(views)), "Interpolating depth", progress)
     ]
     limit = budget(preset.gaussians, len(views))
     gaussians = seed(geometry, guides, int(SEED_SHARE * limit), device)
     gaussians = gaussians.with_harmonics((preset.harmonic_degree + 1) ** 2).with_lights(lights)
-    population = DensificationStrategy(gaussians, keys=len(geometry.tracks))
+    strategy = DensificationStrategy(gaussians, keys=len(geometry.tracks))
     appearance = Appearance(len(views), gaussians, generator)
-    stereo = Stereo(geometry, device)
+    multi_view_loss = MultiViewLoss(geometry, device)
 
     area = sum(camera.width * camera.height for camera in views.cameras)
     steps = max(preset.min_steps, round(preset.passes * area / preset.step_area))
@@ -76,7 +76,7 @@ def train(
     for step in reported(range(steps), "Training Gaussians", progress):
         view, done = next(order), step / steps
         reduction, pose = 2 if done < FULL_SIZE_FROM else 1, views.poses[view]
-        picture, gaussians = views.photos.picture(view), _damped(population.gaussians)
+        picture, gaussians = views.photos.picture(view), _damped(strategy.gaussians)
         target = random_window(picture, guides[view], reduction, preset.step_area, rng, device)
         if sharpening := step >= SHARPEN_FROM:
             target = replace(target, trust=target.trust.square())
@@ -87,16 +87,16 @@ def train(
         loss = view_loss(drawn, colour, appearance.without_transients(colour, target))
         if reduction == 1:
             loss = loss + normal_loss(drawn, target.camera, sharpening)
-            loss = loss + stereo.loss(view, drawn, target.camera, rng)
+            loss = loss + multi_view_loss(view, drawn, target.camera, rng)
         loss.backward()
-        population.step(drawn.projected, done)
+        strategy.step(drawn.projected, done)
         appearance.step()
         if step in densify_steps:
-            population.densify(limit, generator)
+            strategy.densify(limit, generator)
         if step == round(RESET_AT * steps):
-            population.reset_opacity()
+            strategy.reset_opacity()
     sky_shares = torch.stack([guide[3].float().mean() for guide in guides])
-    gaussians = _damped(population.finished())
+    gaussians = _damped(strategy.finished())
     gaussians = replace(gaussians, harmonics=appearance.exposed(gaussians.harmonics))
     return Trained(gaussians, appearance.background(sky_shares))
 

@@ -29,12 +29,12 @@ MIN_FILLED = 0.5  # of the cells round one: in a sparser cloud, hidden points sh
 
 
 @dataclass(frozen=True, eq=False)
-class Survey:
+class DepthPriors:
     cloud: Floats | None = None  # (N, 3) in the map's frame
     metres: float | None = None  # in one unit of the map, by the sensor; None if that is not used
     metric: bool = False  # whether the sensor bears out that the poses are in metres
 
-    def around(self, part: Geometry) -> "Survey":
+    def around(self, part: Geometry) -> "DepthPriors":
         """Without the cloud that is far from this part of the site: each view projects it all."""
         if self.cloud is None:
             return self
@@ -67,27 +67,27 @@ class Survey:
         return pixels[kept], depths[kept]
 
 
-def check_survey(geometry: Geometry, cloud: Cloud | None, note: Note) -> Survey:
+def check_depth_priors(geometry: Geometry, cloud: Cloud | None, note: Note) -> DepthPriors:
     points = None
     if cloud:
         points = geometry.views.world_from_map.inverse().apply(cloud.points)
         _check_cloud(geometry, cloud, points)
         note(f"seeding from the point cloud {cloud.path}")
-    if not any(frame.depth for frame in geometry.views.photos.frames):
-        return Survey(points)
+    if not any(photo.depth for photo in geometry.views.photos.posed):
+        return DepthPriors(points)
     try:
         metres = _sensor_scale(geometry)
     except InputError as error:  # they were found, not asked for
         note(f"left out the depth images: {error}")
-        return Survey(points)
+        return DepthPriors(points)
     if metres is None:
         note("left out the depth images: they do not agree with the photos and poses")
-        return Survey(points)
+        return DepthPriors(points)
     unit = metres / geometry.views.world_from_map.scale
     metric = abs(unit - 1) < METRIC_TOLERANCE
     verdict = "so they are in metres" if metric else "so one or the other is not in metres"
     note(f"by the depth images, one unit of the poses is {unit:.3g} m, {verdict}")
-    return Survey(points, metres, metric)
+    return DepthPriors(points, metres, metric)
 
 
 def _sensor_scale(geometry: Geometry) -> float | None:
@@ -103,11 +103,11 @@ def _sensor_scale(geometry: Geometry) -> float | None:
 
 
 def _sensor_metres(views: Views, view: int, pixels: Floats) -> Floats:
-    frame = views.photos.frames[view]
-    if frame.depth is None:
+    photo = views.photos.posed[view]
+    if photo.depth is None:
         return np.zeros(pixels.shape[:-1])
-    depth = read_depth(frame, frame.depth)
-    sensor = frame.camera.resized(depth.shape[1], depth.shape[0])
+    depth = read_depth(photo, photo.depth)
+    sensor = photo.camera.resized(depth.shape[1], depth.shape[0])
     places = np.nan_to_num(sensor.project(views.cameras[view].unproject(pixels)), nan=-1)
     x, y = np.moveaxis((places + 1).clip(0, np.flip(depth.shape) + 1).astype(int), -1, 0)
     sampled: Floats = np.pad(depth, 1)[y, x]

@@ -73,7 +73,7 @@ class Geometry:
 def find_geometry(
     photos: Photos, extractor: Extractor, device: torch.device, progress: Progress
 ) -> Geometry:
-    centres = np.array([frame.cam_from_world.centre for frame in photos.frames])
+    centres = np.array([photo.cam_from_world.centre for photo in photos.posed])
     origin = centres.mean(0)
     spread = float(np.linalg.norm(centres - origin, axis=1).mean())
     if not spread > 1e-12 * np.abs(centres).max():
@@ -104,12 +104,12 @@ def find_geometry(
 def _detect(
     photos: Photos, extractor: Extractor, progress: Progress
 ) -> tuple[list[Camera], list[Features]]:
-    cameras, features, turns = [], [], photos.upright_turns()
+    cameras, features, rolls = [], [], photos.upright_rolls()
     for view in reported(range(len(photos)), "Finding keypoints", progress):
         grey = photos.grey(view)
         cameras.append(grey.camera)
         count = min(MAX_KEYPOINTS, grey.pixels.size // PIXELS_PER_KEYPOINT)
-        found = extract_rolled(extractor, grey.pixels, count, turns[view])
+        found = extract_rolled(extractor, grey.pixels, count, rolls[view])
         features.append(replace(found, descriptors=found.descriptors.half()))  # all are held
     return cameras, features
 

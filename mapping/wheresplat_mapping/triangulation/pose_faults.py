@@ -41,11 +41,11 @@ def likely_fault(views: Views, features: list[Features], min_agreement: float) -
     """Words that follow "the poses are", or None if no usual correction makes them fit."""
     first = max(0, (len(views) - SAMPLED_VIEWS) // 2)
     sample = slice(first, first + SAMPLED_VIEWS)
-    given = [frame.cam_from_world for frame in views.photos.frames[sample]]
+    given = [photo.cam_from_world for photo in views.photos.posed[sample]]
     agreements = {}
     for order, direction, axes in product(_ORDERS, _DIRECTIONS, _AXES):
-        turn = Pose(_AXES[axes], np.zeros(3))
-        poses = [turn @ _DIRECTIONS[direction](_ORDERS[order](pose)) for pose in given]
+        change_of_axes = Pose(_AXES[axes], np.zeros(3))
+        poses = [change_of_axes @ _DIRECTIONS[direction](_ORDERS[order](pose)) for pose in given]
         matches = match_views(Viewpoints.of(views.cameras[sample], poses), features[sample], silent)
         faults = direction, axes, order and f"written with {order}"
         agreements[" and ".join(filter(None, faults))] = matches.agreement

@@ -34,9 +34,9 @@ def consensus_points(
     candidates = anchor.centres + depths[..., None] * ray  # (T, V, 3)
     tracks, views = np.nonzero(depths > 0)
     projected, projected_depths = others.project(candidates[tracks, views][:, None])
-    misses = projected - matched[tracks]
+    residuals = projected - matched[tracks]
     agree = np.zeros((*depths.shape, depths.shape[1]), bool)
-    agree[tracks, views] = (dot(misses, misses) < CONSENSUS_PX**2) & (projected_depths > 0)
+    agree[tracks, views] = (dot(residuals, residuals) < CONSENSUS_PX**2) & (projected_depths > 0)
     best = np.arange(len(pixels)), (agree.sum(2) + np.nan_to_num(parallax).clip(0, 0.9)).argmax(1)
     return candidates[best], agree[best]
 
@@ -57,27 +57,27 @@ def triangulate(
     total = _summing(tracks, len(points))
     noise = 1.0  # px
     for _ in range(4):
-        rate, anchor_rate = (
+        jacobian, anchor_jacobian = (
             seen_by.projection_jacobian(points[tracks]),
             anchor.projection_jacobian(points),
         )
-        misses = pixels - seen_by.project(points[tracks])[0]
+        residuals = pixels - seen_by.project(points[tracks])[0]
         information = _invert_2x2(covariances + noise**2 * np.eye(2))
-        deviations = np.einsum("ni,nij,nj->n", misses, information, misses)
-        weighted = rate.mT @ (information / (1 + deviations / 6)[:, None, None])
-        normal = (total @ (weighted @ rate).reshape(-1, 9)).reshape(-1, 3, 3)
-        normal += anchor_rate.mT @ anchor_rate / noise**2
+        deviations = np.einsum("ni,nij,nj->n", residuals, information, residuals)
+        weighted = jacobian.mT @ (information / (1 + deviations / 6)[:, None, None])
+        normal = (total @ (weighted @ jacobian).reshape(-1, 9)).reshape(-1, 3, 3)
+        normal += anchor_jacobian.mT @ anchor_jacobian / noise**2
         normal += 1e-9 * np.trace(normal, axis1=1, axis2=2)[:, None, None] * np.eye(3)
-        pull = total @ np.einsum("nij,nj->ni", weighted, misses)
-        anchor_misses = anchor_pixels - anchor.project(points)[0]
-        pull += np.einsum("nji,nj->ni", anchor_rate, anchor_misses) / noise**2
-        points = points + np.linalg.solve(normal, pull[..., None])[..., 0]
+        gradient = total @ np.einsum("nij,nj->ni", weighted, residuals)
+        anchor_residuals = anchor_pixels - anchor.project(points)[0]
+        gradient += np.einsum("nji,nj->ni", anchor_jacobian, anchor_residuals) / noise**2
+        points = points + np.linalg.solve(normal, gradient[..., None])[..., 0]
         projected, depths = seen_by.project(points[tracks])
-        misses = pixels - projected
-        noise = max(MIN_NOISE_PX, float(np.sqrt(np.median(dot(misses, misses)))))
+        residuals = pixels - projected
+        noise = max(MIN_NOISE_PX, float(np.sqrt(np.median(dot(residuals, residuals)))))
     information = _invert_2x2(covariances + noise**2 * np.eye(2))
-    fits = np.einsum("ni,nij,nj->n", misses, information, misses) < OUTLIER_DEVIATIONS**2
-    inliers = fits & (dot(misses, misses) < CONSENSUS_PX**2) & (depths > 0)
+    fits = np.einsum("ni,nij,nj->n", residuals, information, residuals) < OUTLIER_DEVIATIONS**2
+    inliers = fits & (dot(residuals, residuals) < CONSENSUS_PX**2) & (depths > 0)
     return Triangulation(points, np.linalg.inv(normal), inliers)
 
 
@@ -87,10 +87,10 @@ def fit_normals(
     """The planes that best explain (O, 2, 2) affine warps measured from the anchor view."""
     offsets = points - anchor.centres
     facing = anchor.surface_jacobian(points, offsets)
-    rate = seen_by.projection_jacobian(points[tracks])
-    parallax = np.einsum("nij,nj->ni", rate, offsets[tracks]) / anchor.focals
+    jacobian = seen_by.projection_jacobian(points[tracks])
+    parallax = np.einsum("nij,nj->ni", jacobian, offsets[tracks]) / anchor.focals
     total = _summing(tracks, len(points))
-    evidence = total @ np.einsum("nij,ni->nj", warps - rate @ facing[tracks], parallax)
+    evidence = total @ np.einsum("nij,ni->nj", warps - jacobian @ facing[tracks], parallax)
     slopes = evidence / (total @ dot(parallax, parallax) + WARP_NOISE**2)[:, None]
     slopes = slopes.clip(-MAX_SLOPE, MAX_SLOPE) / anchor.focals
     surface = facing + offsets[:, :, None] * slopes[:, None]

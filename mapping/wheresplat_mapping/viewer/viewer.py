@@ -51,8 +51,8 @@ class Viewer:
         device: str = "auto",
     ) -> None:
         self._site, self._renderer, self._clicked = site, Renderer(site, device=device), clicked
-        turn = plan_from_world(site) @ site.world_from_map.rigid.rotation  # which makes z up
-        self._view_from_map = Similarity(DEPTH, Pose(turn, np.zeros(3)))
+        rotation = plan_from_world(site) @ site.world_from_map.rigid.rotation  # which makes z up
+        self._view_from_map = Similarity(DEPTH, Pose(rotation, np.zeros(3)))
         self._view_from_world = self._view_from_map @ site.world_from_map.inverse()
         self._server, self.url = start_server(host, port, site.name)
         self._stops = {

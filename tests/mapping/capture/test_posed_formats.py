@@ -54,11 +54,11 @@ def tum_line(time, pose):
 
 
 def assert_posed(capture, names=NAMES):
-    assert [frame.name for frame in capture.frames] == names
-    for frame, pose in zip(capture.frames, POSES, strict=True):
-        assert frame.cam_from_world.distance_to(pose) < 1e-6
-        assert frame.cam_from_world.degrees_to(pose) < 1e-6
-        assert_allclose(frame.camera.matrix, CAMERA.matrix)
+    assert [photo.name for photo in capture.photos] == names
+    for photo, pose in zip(capture.photos, POSES, strict=True):
+        assert photo.cam_from_world.distance_to(pose) < 1e-6
+        assert photo.cam_from_world.degrees_to(pose) < 1e-6
+        assert_allclose(photo.camera.matrix, CAMERA.matrix)
 
 
 @pytest.fixture
@@ -82,8 +82,8 @@ def test_blender_gives_an_angle_no_suffixes_and_splits(tmp_path):
         content = {"camera_angle_x": 2 * np.arctan(0.64), "frames": frames}
         (tmp_path / f"transforms_{split}.json").write_text(json.dumps(content))
     capture = read_capture(tmp_path)
-    assert [(f.name, f.path.parent.name) for f in capture.frames] == [("r_0.png", "train")]
-    assert_allclose(capture.frames[0].camera.matrix, CAMERA.matrix)
+    assert [(f.name, f.path.parent.name) for f in capture.photos] == [("r_0.png", "train")]
+    assert_allclose(capture.photos[0].camera.matrix, CAMERA.matrix)
     assert "transforms_val.json" in capture.notes[0]
 
 
@@ -105,7 +105,7 @@ def test_frames_have_their_own_cameras_and_missing_ones_are_counted(folder):
     write_transforms(folder, each=own.__getitem__)
     (folder / "images/b/1.jpg").rename(folder / "images/c.jpg")
     capture = read_capture(folder)
-    assert [frame.camera.model for frame in capture.frames] == ["OPENCV", "OPENCV_FISHEYE"]
+    assert [photo.camera.model for photo in capture.photos] == ["OPENCV", "OPENCV_FISHEYE"]
     assert capture.left_out == {"b/1.jpg": "its file is missing", "c.jpg": "it has no pose"}
 
 
@@ -193,7 +193,7 @@ def test_tum_poses_are_interpolated_but_not_across_gaps(tmp_path):
     ]
     (tmp_path / "groundtruth.txt").write_text("".join(lines) + tum_line(14, POSES[0]))
     assert_posed(capture := read_capture(tmp_path, CAMERA), names[:3])
-    first, second, _ = capture.frames
+    first, second, _ = capture.photos
     assert_allclose(read_depth(first, first.depth), 2)
     assert second.depth is None and capture.left_out == {"rgb/3.png": "it has no pose"}
 
@@ -227,7 +227,7 @@ def test_masks_are_found_in_every_layout_and_are_not_photos(folder, name, pixels
     write_hloc(folder)
     save(folder / name, pixels)
     capture = read_capture(folder, CAMERA)
-    photos = Photos(capture.frames, 20_000)
+    photos = Photos(capture.photos, 20_000)
     valid = photos.picture(1).valid
     assert not valid[:, :64].any() and valid[:, 70:].all()
     assert photos.picture(2).valid.all() == ("a/" in name)
@@ -237,7 +237,7 @@ def test_masks_are_found_in_every_layout_and_are_not_photos(folder, name, pixels
 def test_what_is_masked_or_transparent_leaves_no_trace(folder):
     write_transforms(folder, each=lambda k: {"mask_path": "seg/all.png"})
     save(folder / "seg/all.png", left_hidden())
-    frame, pictures = read_capture(folder).frames[0], []
+    frame, pictures = read_capture(folder).photos[0], []
     for seed in range(2):
         pixels = np.random.default_rng(seed).integers(0, 256, (96, 128, 4), np.uint8)
         pixels[30:, 64:], pixels[:30, :, 3], pixels[30:, :, 3] = 90, 0, 255
@@ -254,4 +254,4 @@ def test_masks_that_fit_no_photo_are_refused(folder):
         read_capture(folder, CAMERA)
     save(folder / "masks/a/1.png", np.ones((64, 64), np.uint8))
     with pytest.raises(InputError, match=r"64x64, which is not the shape of a/1\.jpg"):
-        Photos(read_capture(folder, CAMERA).frames, 20_000).picture(1)
+        Photos(read_capture(folder, CAMERA).photos, 20_000).picture(1)

@@ -7,7 +7,7 @@ from PIL.ExifTags import GPS, IFD
 
 from wheresplat.geometry import Camera, Pose, Similarity
 from wheresplat.geometry.earth import Georeference
-from wheresplat_mapping.capture import Capture, Frame
+from wheresplat_mapping.capture import Capture, PosedPhoto
 from wheresplat_mapping.frames.exif import read_fix
 from wheresplat_mapping.frames.gps import georeference
 
@@ -45,8 +45,8 @@ def capture(tmp_path):
 
     def capture(places, errors, origin=(48.0, 11.0, 500.0), **changes):
         fixes = Georeference.among(np.array([origin]), "").geodetic(places + errors)
-        frames = [
-            Frame(
+        photos = [
+            PosedPhoto(
                 f"{index}.jpg",
                 save(tmp_path / f"{index}.jpg", *fix, **changes),
                 Camera.pinhole(32, 32, 30, 30, 16, 16),
@@ -54,7 +54,7 @@ def capture(tmp_path):
             )
             for index, (place, fix) in enumerate(zip(places, fixes.tolist(), strict=True))
         ]
-        return Capture(tuple(frames), ())
+        return Capture(tuple(photos), ())
 
     return capture
 
@@ -63,7 +63,7 @@ def capture(tmp_path):
 def test_fixes_anywhere_tie_the_given_frame_to_the_earth(capture, origin):
     given = capture(40 * RING, noise(0.5), origin)
     found = georeference(given)
-    assert found.frames == given.frames and found.units == "arbitrary"
+    assert found.photos == given.photos and found.units == "arbitrary"
     assert np.allclose(found.earth.to_world(origin), WORLD_FROM_ENU.apply([0, 0, 0]), atol=0.03)
     assert found.earth.enu_from_world.scale * WORLD_FROM_ENU.scale == pytest.approx(1, abs=0.01)
     assert found.earth.error_m == pytest.approx(0.5 * np.sqrt(3), rel=0.25)
@@ -74,7 +74,7 @@ def test_a_fix_at_zero_and_a_stray_one_are_dropped(capture):
     errors = noise(0.5)
     errors[5] = 300, 0, 0
     given = capture(40 * RING, errors)
-    save(given.frames[0].path, 0, 0, 0)
+    save(given.photos[0].path, 0, 0, 0)
     found = georeference(given)
     assert "by 22 GPS fixes of 24" in found.notes[0] and "5.jpg by 300 m" in found.notes[1]
     assert found.earth.error_m < 1.2

@@ -4,7 +4,7 @@ from PIL import Image
 from scipy.spatial.transform import Rotation
 
 from wheresplat.geometry import Camera, Pose, Similarity
-from wheresplat_mapping.capture import Frame
+from wheresplat_mapping.capture import PosedPhoto
 from wheresplat_mapping.frames.levelling import level
 
 RNG = np.random.default_rng(0)
@@ -25,12 +25,14 @@ def test_up_becomes_z(shoot, tmp_path):
     exif[0x112] = orientation
     Image.new("L", (32, 32)).save(tmp_path / "a.jpg", exif=exif)
     tilt = Similarity(3.0, Pose.from_quaternion([1, 2, -1, 3], [7, 8, 9]))
-    frames, rng = [], np.random.default_rng(1)
+    photos, rng = [], np.random.default_rng(1)
     for heading in headings:
         angles = np.array([heading, pitch - 90, roll]) + rng.normal(0, 1, 3)
         turn = Rotation.from_euler("ZXZ", angles, degrees=True).as_matrix()
         pose = tilt.move_camera(Pose(turn, rng.normal(size=3) + 3).inverse())
-        frames.append(Frame("a", tmp_path / "a.jpg", Camera.pinhole(32, 32, 9, 9, 16, 16), pose))
-    level_from_truth = level(frames, tilt.apply(points)) @ tilt
+        photos.append(
+            PosedPhoto("a", tmp_path / "a.jpg", Camera.pinhole(32, 32, 9, 9, 16, 16), pose)
+        )
+    level_from_truth = level(photos, tilt.apply(points)) @ tilt
     assert level_from_truth.rigid.rotation[2, 2] > np.cos(np.radians(2))
     assert np.linalg.det(level_from_truth.rigid.rotation) == pytest.approx(1)

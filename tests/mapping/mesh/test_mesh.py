@@ -25,8 +25,10 @@ def sheet(z, half, colour):
     steps = torch.arange(-half, half, 0.008)
     means = torch.cartesian_prod(steps, steps, torch.tensor([z]))
     row = [1.0, 0, 0, 0], np.log([0.006, 0.006, 1e-4]).tolist(), [4.0], colour
-    turns, sizes, solid, colours = (torch.tensor(v).repeat(len(means), 1) for v in row)
-    return Gaussians(means, turns, sizes, solid[:, 0], constant_harmonics(colours), solid[:, 0])
+    quaternions, sizes, solid, colours = (torch.tensor(v).repeat(len(means), 1) for v in row)
+    return Gaussians(
+        means, quaternions, sizes, solid[:, 0], constant_harmonics(colours), solid[:, 0]
+    )
 
 
 def seen_from(site, gaussians, centres):
@@ -74,9 +76,9 @@ def test_the_photos_correct_a_splat_that_is_off(room, site, tmp_path, monkeypatc
 
 def test_photos_that_do_not_match_leave_the_splat_whole(site, tmp_path, monkeypatch):
     monkeypatch.setattr("wheresplat_mapping.mesh.depths.AREA", 3000)  # for speed
-    turn = Pose.from_quaternion([1, 0.01, 0, 0], [0, 0, 0])
+    rotation = Pose.from_quaternion([1, 0.01, 0, 0], [0, 0, 0])
     keyframes = list(site.keyframes)
-    keyframes[5] = replace(keyframes[5], cam_from_map=turn @ keyframes[5].cam_from_map)
+    keyframes[5] = replace(keyframes[5], cam_from_map=rotation @ keyframes[5].cam_from_map)
     depths = DepthMaps(Renderer(replace(site, keyframes=tuple(keyframes))), tmp_path)
     for view in range(len(keyframes)):
         depths.match(view)

@@ -28,16 +28,16 @@ from wheresplat_mapping.progress import silent
 from wheresplat_mapping.training.splat_import import viewpoints
 from wheresplat_mapping.training.splat_import.checks import check_photos
 from wheresplat_mapping.training.targets import make_guide
-from wheresplat_mapping.triangulation.depth_priors import Survey, check_survey
+from wheresplat_mapping.triangulation.depth_priors import DepthPriors, check_depth_priors
 from wheresplat_mapping.triangulation.geometry import find_geometry
 
 FAST, CPU = BuildOptions(preset="fast"), torch.device("cpu")
 FAR = Similarity(1.0, Pose.from_quaternion([0.8, 0.1, -0.5, 0.3], [465_000, 5_249_000, 400]))
 
 
-def triangulate(frames, site):
+def triangulate(photos, site):
     extractor = make_extractor(site.features, site.weights, CPU)
-    return find_geometry(Photos(frames, 800_000), extractor, CPU, silent)
+    return find_geometry(Photos(photos, 800_000), extractor, CPU, silent)
 
 
 def errors(site, queries, move=None):
@@ -51,23 +51,23 @@ def errors(site, queries, move=None):
 
 
 @pytest.fixture(scope="module")
-def frames(scene):
-    return read_capture(scene / "map").frames[3:9]
+def photos(scene):
+    return read_capture(scene / "map").photos[3:9]
 
 
 @pytest.fixture(scope="module")
-def geometry(frames, site):
-    return triangulate(frames, site)
+def geometry(photos, site):
+    return triangulate(photos, site)
 
 
 @pytest.fixture(scope="module")
-def scan(room, frames):
+def scan(room, photos):
     parts = []
-    for frame in frames:
-        camera = frame.camera.resized(160, 120)
+    for photo in photos:
+        camera = photo.camera.resized(160, 120)
         rays = camera.unproject(np.stack(np.indices((120, 160))[::-1], -1) + 0.5)
-        local = rays * room.depth(camera, frame.cam_from_world)[..., None]
-        parts.append(frame.cam_from_world.inverse().apply(local).reshape(-1, 3))
+        local = rays * room.depth(camera, photo.cam_from_world)[..., None]
+        parts.append(photo.cam_from_world.inverse().apply(local).reshape(-1, 3))
     return np.concatenate(parts)
 
 
@@ -79,12 +79,12 @@ def ply(map_path, tmp_path_factory):
     return path
 
 
-def guide_error(room, geometry, survey):
+def guide_error(room, geometry, priors):
     """The share of a view whose target depth is more than 3% off."""
     views = geometry.views
-    guide = make_guide(geometry, 0, geometry.tracks.rows_by_view(len(views))[0], survey)[0]
+    guide = make_guide(geometry, 0, geometry.tracks.rows_by_view(len(views))[0], priors)[0]
     truth = room.depth(
-        views.cameras[0].resized(*guide.shape[::-1]), views.photos.frames[0].cam_from_world
+        views.cameras[0].resized(*guide.shape[::-1]), views.photos.posed[0].cam_from_world
     )
     return np.mean(np.abs(guide.float().numpy() * truth / views.world_from_map.scale - 1) > 0.03)
 
@@ -92,27 +92,29 @@ def guide_error(room, geometry, survey):
 @pytest.mark.parametrize(("factor", "metric"), [(1, True), (2.5, False), (None, False)])
 def test_depth_gives_metres_only_if_the_poses_agree(room, geometry, tmp_path, factor, metric):
     views, sensed, notes = geometry.views, [], []
-    for k, frame in enumerate(views.photos.frames):
-        depth = room.depth(frame.camera.resized(240, 180), frame.cam_from_world)
+    for k, photo in enumerate(views.photos.posed):
+        depth = room.depth(photo.camera.resized(240, 180), photo.cam_from_world)
         depth = depth * factor if factor else depth[::-1, ::-1]
         Image.fromarray((1000 * depth).astype(np.uint16)).save(tmp_path / f"{k}.png")
-        sensed.append(replace(frame, depth=DepthFile(tmp_path / f"{k}.png")))
+        sensed.append(replace(photo, depth=DepthFile(tmp_path / f"{k}.png")))
     views = Views(Photos(sensed, 800_000), views.cameras, views.world_from_map)
     geometry = replace(geometry, views=views)
-    survey = check_survey(geometry, None, notes.append)
-    assert survey.metric == metric and ("left out" in notes[0]) == (factor is None)
+    priors = check_depth_priors(geometry, None, notes.append)
+    assert priors.metric == metric and ("left out" in notes[0]) == (factor is None)
     if factor:
-        assert guide_error(room, geometry, survey) < guide_error(room, geometry, Survey()) / 2
+        assert guide_error(room, geometry, priors) < guide_error(room, geometry, DepthPriors()) / 2
 
 
 def test_a_scan_corrects_the_seed_depth(room, geometry, scan):
-    survey = check_survey(geometry, Cloud("scan.ply", scan), print)
-    assert guide_error(room, geometry, survey) < 0.7 * guide_error(room, geometry, Survey())
+    priors = check_depth_priors(geometry, Cloud("scan.ply", scan), print)
+    assert guide_error(room, geometry, priors) < 0.7 * guide_error(room, geometry, DepthPriors())
 
 
 def test_a_sparse_or_partial_scan_lines_up(geometry, scan):
     for points in (scan[::40], scan[scan[:, 0] > np.median(scan[:, 0])]):
-        assert len(check_survey(geometry, Cloud("scan.ply", points), print).cloud) == len(points)
+        assert len(check_depth_priors(geometry, Cloud("scan.ply", points), print).cloud) == len(
+            points
+        )
 
 
 @pytest.mark.parametrize(
@@ -126,7 +128,7 @@ def test_a_sparse_or_partial_scan_lines_up(geometry, scan):
 )
 def test_a_scan_in_another_frame_is_refused(geometry, scan, change):
     with pytest.raises(InputError, match=r"scan\.ply does not line up"):
-        check_survey(geometry, Cloud("scan.ply", change(scan)), print)
+        check_depth_priors(geometry, Cloud("scan.ply", change(scan)), print)
 
 
 @pytest.mark.parametrize(
@@ -136,21 +138,21 @@ def test_a_scan_in_another_frame_is_refused(geometry, scan, change):
         (lambda pose: Pose(np.diag([1.0, -1, -1]), np.zeros(3)) @ pose, "seem to be in the wrong"),
     ],
 )
-def test_a_mistaken_convention_is_named(frames, site, change, cause):
+def test_a_mistaken_convention_is_named(photos, site, change, cause):
     with pytest.raises(InputError, match=cause):
-        triangulate([replace(f, cam_from_world=change(f.cam_from_world)) for f in frames], site)
+        triangulate([replace(f, cam_from_world=change(f.cam_from_world)) for f in photos], site)
 
 
-def test_a_build_uses_depth_and_points_and_avoids_masks(room, frames, scan, tmp_path, monkeypatch):
+def test_a_build_uses_depth_and_points_and_avoids_masks(room, photos, scan, tmp_path, monkeypatch):
     monkeypatch.setitem(PRESETS, "fast", replace(PRESETS["fast"], min_steps=10))
     for name in ("images", "depth"):
         (tmp_path / name).mkdir()
-    for frame in frames:
-        shutil.copy(frame.path, tmp_path / "images")
+    for photo in photos:
+        shutil.copy(photo.path, tmp_path / "images")
         np.save(
-            tmp_path / "depth" / frame.path.stem, room.depth(frame.camera, frame.cam_from_world)
+            tmp_path / "depth" / photo.path.stem, room.depth(photo.camera, photo.cam_from_world)
         )
-    write_colmap_text(tmp_path, frames)
+    write_colmap_text(tmp_path, photos)
     np.savetxt(tmp_path / "scan.xyz", scan[::10])
     Image.fromarray(np.indices((360, 480))[0] < 240).save(tmp_path / "mask.png")
     notes, options = [], replace(FAST, work=tmp_path / ".work")
@@ -162,7 +164,7 @@ def test_a_build_uses_depth_and_points_and_avoids_masks(room, frames, scan, tmp_
     assert notes[-1].endswith(": geometry")
 
 
-def test_a_far_turned_map_survives_export_and_import(site, queries, tmp_path):
+def test_a_far_rotated_map_survives_export_and_import(site, queries, tmp_path):
     far = replace(site, world_from_map=FAR @ site.world_from_map, background=None)  # a PLY has none
     assert export_splat(far, tmp_path / "far.ply").origin[1] == 5_249_000
     built = build_map(tmp_path / "far.ply", tmp_path / "far.wsmap", FAST)
@@ -173,10 +175,10 @@ def test_a_far_turned_map_survives_export_and_import(site, queries, tmp_path):
     assert np.abs(after - before).mean() < 0.3
 
 
-def test_a_splat_with_photos_gains_markers(frames, ply, queries, tmp_path):
-    for frame in frames:
-        shutil.copy(frame.path, tmp_path)
-    write_colmap_text(tmp_path, frames)
+def test_a_splat_with_photos_gains_markers(photos, ply, queries, tmp_path):
+    for photo in photos:
+        shutil.copy(photo.path, tmp_path)
+    write_colmap_text(tmp_path, photos)
     built = build_map(tmp_path, tmp_path / "a.wsmap", replace(FAST, splat=ply))
     own = built.gaussians[built.gaussians.opacity_logits > -10]
     assert len(own) == len(read_splat(ply).gaussians)
@@ -195,15 +197,17 @@ def test_a_splat_alone_is_seen_from_the_front(ply, queries, tmp_path, monkeypatc
     assert np.median(errors(built, queries)) < 0.1
 
 
-def test_a_splat_in_another_frame_is_refused(ply, frames, tmp_path):
+def test_a_splat_in_another_frame_is_refused(ply, photos, tmp_path):
     nudge = Pose(np.eye(3), np.array([0.05, 0.05, 0.05]))
-    moved = [replace(frame, cam_from_world=frame.cam_from_world @ nudge) for frame in frames]
+    moved = [replace(photo, cam_from_world=photo.cam_from_world @ nudge) for photo in photos]
     with pytest.raises(InputError, match="does not line up with the photos"):
         check_photos(read_splat(ply), Photos(moved, 800_000))
     views = json.loads(ply.with_suffix(".cameras.json").read_text())
-    turn = np.array([[1, 0, 0], [0, 0, 1], [0, -1, 0]])
-    turned = [{**v, **{k: (turn @ v[k]).tolist() for k in ("position", "rotation")}} for v in views]
-    (tmp_path / "cameras.json").write_text(json.dumps(turned))
+    rotation = np.array([[1, 0, 0], [0, 0, 1], [0, -1, 0]])
+    rotated = [
+        {**v, **{k: (rotation @ v[k]).tolist() for k in ("position", "rotation")}} for v in views
+    ]
+    (tmp_path / "cameras.json").write_text(json.dumps(rotated))
     with pytest.raises(InputError, match="does not line up with the cameras"):
         prepare_capture(tmp_path, tmp_path, BuildOptions(splat=ply))
 
@@ -230,4 +234,4 @@ def test_inrias_output_folder_gives_its_last_splat_and_its_cameras(site, ply, tm
     shutil.copy(ply.with_suffix(".cameras.json"), tmp_path / "cameras.json")
     for given in (tmp_path, last):
         capture = prepare_capture(given, tmp_path / ".work")
-        assert capture.splat.path == last and len(capture.frames) == len(site.keyframes)
+        assert capture.splat.path == last and len(capture.photos) == len(site.keyframes)

@@ -36,8 +36,10 @@ def test_new_light_is_localized_and_fitted(changing):
     assert figures["median_cm"] < 0.3
 
     def psnr(site):
-        judge = ImageMetrics(site, torch.device("cpu"))
-        return np.mean([judge.compare(q.path, q.camera, q.cam_from_world).psnr_db for q in queries])
+        metrics = ImageMetrics(site, torch.device("cpu"))
+        return np.mean(
+            [metrics.compare(q.path, q.camera, q.cam_from_world).psnr_db for q in queries]
+        )
 
     unlit = replace(site, gaussians=replace(site.gaussians, lights=site.gaussians.lights[:, :0]))
     assert psnr(site) > psnr(unlit) + 0.3

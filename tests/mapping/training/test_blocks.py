@@ -14,7 +14,7 @@ from wheresplat_mapping.presets import PRESETS
 from wheresplat_mapping.progress import silent
 from wheresplat_mapping.training import blocks, partition
 from wheresplat_mapping.triangulation import Tracks
-from wheresplat_mapping.triangulation.depth_priors import Survey
+from wheresplat_mapping.triangulation.depth_priors import DepthPriors
 from wheresplat_mapping.triangulation.geometry import find_geometry
 
 CPU = torch.device("cpu")
@@ -56,10 +56,10 @@ def test_many_photos_of_one_thing_stay_together():
 
 
 def test_blocks_join_with_no_hole_nothing_twice_and_one_exposure(scene, site, monkeypatch):
-    photos = Photos(read_capture(scene / "map").frames, 40_000)
+    photos = Photos(read_capture(scene / "map").photos, 40_000)
     geometry = find_geometry(photos, make_extractor("xfeat", site.weights, CPU), CPU, silent)
     preset = replace(PRESETS["fast"], gaussians=6000, min_steps=60)
-    settings, honest, sizes = (Survey(), preset, 0, CPU, silent), blocks.train, []
+    settings, honest, sizes = (DepthPriors(), preset, 0, CPU, silent), blocks.train, []
 
     def unevenly_exposed(part, *arguments):
         sizes.append(len(part.views))

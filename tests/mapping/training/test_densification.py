@@ -10,7 +10,7 @@ KEYS = 10
 
 
 @pytest.fixture
-def population():
+def strategy():
     """Small Gaussians, then 20 large and 10 transparent ones, after one step of training."""
     generator = torch.Generator().manual_seed(0)
     scales, opacities = torch.full((100, 3), -4.0), torch.ones(100)
@@ -25,40 +25,38 @@ def population():
         colours,
         torch.zeros(100),
     )
-    population = DensificationStrategy(gaussians.apply(torch.clone), KEYS)
+    strategy = DensificationStrategy(gaussians.apply(torch.clone), KEYS)
     pose = Pose.from_quaternion([1, 0, 0, 0], [0, 0, 2])
-    drawn = render(population.gaussians, Camera.pinhole(64, 64, 60, 60, 32, 32), pose)
+    drawn = render(strategy.gaussians, Camera.pinhole(64, 64, 60, 60, 32, 32), pose)
     drawn.projected.centres.retain_grad()
     (drawn.colour - 0.5).square().sum().backward()
-    population.step(drawn.projected, 0)
-    assert torch.equal(population.gaussians.means[:KEYS], means[:KEYS])
-    assert not torch.equal(population.gaussians.means[KEYS:], means[KEYS:])
-    return population
+    strategy.step(drawn.projected, 0)
+    assert torch.equal(strategy.gaussians.means[:KEYS], means[:KEYS])
+    assert not torch.equal(strategy.gaussians.means[KEYS:], means[KEYS:])
+    return strategy
 
 
 @pytest.mark.parametrize(("budget", "expected"), [(50, 90), (105, 105), (1000, 130)])
-def test_densifying_prunes_then_grows_to_the_budget(population, budget, expected):
-    keys = population.gaussians.means[:KEYS].clone()
-    population.densify(budget, torch.Generator().manual_seed(0))
-    assert len(population.gaussians) == expected
-    assert torch.equal(population.gaussians.means[:KEYS], keys)
-    assert (population.gaussians.opacity_logits[KEYS:] > -4).all()
+def test_densifying_prunes_then_grows_to_the_budget(strategy, budget, expected):
+    keys = strategy.gaussians.means[:KEYS].clone()
+    strategy.densify(budget, torch.Generator().manual_seed(0))
+    assert len(strategy.gaussians) == expected
+    assert torch.equal(strategy.gaussians.means[:KEYS], keys)
+    assert (strategy.gaussians.opacity_logits[KEYS:] > -4).all()
 
 
-def test_large_gaussians_are_split_and_small_ones_cloned(population):
-    population.densify(1000, torch.Generator().manual_seed(0))
-    added = population.gaussians.log_scales[90:].mean(1)
+def test_large_gaussians_are_split_and_small_ones_cloned(strategy):
+    strategy.densify(1000, torch.Generator().manual_seed(0))
+    added = strategy.gaussians.log_scales[90:].mean(1)
     cloned, split = (added + 4).abs() < 0.05, (added + 1.84).abs() < 0.05
     assert cloned.any()
     assert split.any()
     assert (cloned | split).all()
 
 
-def test_a_reset_caps_opacity(population):
-    population.reset_opacity()
-    assert population.gaussians.opacity_logits.sigmoid().max().item() == pytest.approx(
-        RESET_OPACITY
-    )
+def test_a_reset_caps_opacity(strategy):
+    strategy.reset_opacity()
+    assert strategy.gaussians.opacity_logits.sigmoid().max().item() == pytest.approx(RESET_OPACITY)
 
 
 def test_ssim_is_one_for_a_copy_and_falls_with_noise():

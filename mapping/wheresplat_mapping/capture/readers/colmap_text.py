@@ -9,7 +9,7 @@ from wheresplat.errors import InputError
 from wheresplat.geometry import Camera
 from wheresplat.io.lists import checked_pose, is_number, numbered_lines, photo_name, pose_text
 from wheresplat_mapping.capture.listing import ColmapImage
-from wheresplat_mapping.capture.model import Frame
+from wheresplat_mapping.capture.model import PosedPhoto
 
 _CAMERA_FORM = "CAMERA_ID MODEL WIDTH HEIGHT PARAMS..."
 _IMAGE_FORM = "IMAGE_ID QW QX QY QZ TX TY TZ CAMERA_ID NAME"
@@ -48,13 +48,13 @@ def read_images(path: Path) -> list[ColmapImage]:
     return images
 
 
-def write_colmap_text(folder: Path, frames: Iterable[Frame]) -> None:
-    """Write the frames' cameras and poses into `folder` as a text model with no points."""
+def write_colmap_text(folder: Path, photos: Iterable[PosedPhoto]) -> None:
+    """Write the photos' cameras and poses into `folder` as a text model with no points."""
     camera_ids: dict[Camera, int] = {}
     images = []
-    for image_id, frame in enumerate(frames, 1):
-        camera_id = camera_ids.setdefault(frame.camera, len(camera_ids) + 1)
-        images.append(f"{image_id} {pose_text(frame.cam_from_world)} {camera_id} {frame.name}\n\n")
+    for image_id, photo in enumerate(photos, 1):
+        camera_id = camera_ids.setdefault(photo.camera, len(camera_ids) + 1)
+        images.append(f"{image_id} {pose_text(photo.cam_from_world)} {camera_id} {photo.name}\n\n")
     cameras = [f"{camera_id} {camera}\n" for camera, camera_id in camera_ids.items()]
     folder.mkdir(parents=True, exist_ok=True)
     for name, lines in {

@@ -38,7 +38,7 @@ def check_photos(splat: Splat, photos: Photos) -> None:
         picture = photos.grey(view)
         camera = pinhole_within(picture.camera, AREA)
         size = camera.width, camera.height
-        pose = splat_from_world.move_camera(photos.frames[view].cam_from_world)
+        pose = splat_from_world.move_camera(photos.posed[view].cam_from_world)
         drawn = render(splat.gaussians, camera, pose)
         shown = (drawn.alpha.numpy() > SOLID_ALPHA) & (
             resize(picture.valid.view(np.uint8), size) > 0

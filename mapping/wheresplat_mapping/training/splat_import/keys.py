@@ -18,7 +18,9 @@ from wheresplat_mapping.triangulation.geometry import Geometry
 MIN_MARKER = 1e-3
 
 
-def adopt(splat: Splat, geometry: Geometry, device: torch.device, progress: Progress) -> Gaussians:
+def import_splat(
+    splat: Splat, geometry: Geometry, device: torch.device, progress: Progress
+) -> Gaussians:
     """Row i of the result is the key Gaussian of track i, which is transparent.
 
     A Gaussian's marker is the mean of the keypoint scores over the pixels that it draws.

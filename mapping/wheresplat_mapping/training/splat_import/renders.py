@@ -9,7 +9,7 @@ from wheresplat.geometry import Camera
 from wheresplat.splats import render
 from wheresplat_mapping.capture.formats.splat import Splat
 from wheresplat_mapping.capture.listing import Entry, Listing
-from wheresplat_mapping.capture.model import Capture, Frame
+from wheresplat_mapping.capture.model import Capture, PosedPhoto
 from wheresplat_mapping.progress import Progress, reported
 from wheresplat_mapping.training.splat_import.checks import check_cameras
 from wheresplat_mapping.training.splat_import.viewpoints import CAMERA, choose_viewpoints
@@ -37,7 +37,7 @@ def render_capture(
     if listing:
         check_cameras(splat, listing.source, cameras, poses)
     cameras = [pinhole_within(own, MAX_AREA) for own in cameras]
-    folder, frames = scratch / ".renders", []
+    folder, photos = scratch / ".renders", []
     folder.mkdir(parents=True, exist_ok=True)
     for view, entry in enumerate(reported(entries, "Rendering the splat", progress)):
         drawn = render(splat.gaussians, cameras[view], poses[view])
@@ -45,8 +45,8 @@ def render_capture(
         path = folder / f"{view:06}.png"  # not by name, which could lead out of the folder
         pixels = (255 * planes).round().byte().permute(1, 2, 0).contiguous().numpy()
         Image.fromarray(pixels).save(path, compress_level=1)
-        frames.append(Frame(entry.name, path, cameras[view], entry.cam_from_world))
-    return Capture(tuple(frames), notes).with_splat(splat)
+        photos.append(PosedPhoto(entry.name, path, cameras[view], entry.cam_from_world))
+    return Capture(tuple(photos), notes).with_splat(splat)
 
 
 def _chosen(splat: Splat, camera: Camera, progress: Progress) -> list[Entry]:

@@ -23,9 +23,9 @@ from wheresplat_mapping.training.splat_import.visibility import contributions, p
 CAMERA = Camera.pinhole(640, 480, 525, 525, 320, 240)
 VIEWS = 45  # each is rendered twice, for parallax
 BASELINE = 0.1  # between the two, as a share of the distance to what they see
-SCOUT_AREA = 20_000  # pixels
-SCOUT_GAUSSIANS = 300_000
-SHOWING_PX = 0.1  # of a scouting render, that a Gaussian must draw to count
+LOW_RES_AREA = 20_000  # pixels
+MAX_GAUSSIANS = 300_000
+VISIBLE_PX = 0.1  # of a low-resolution render, that a Gaussian must draw to count
 FIRST_CANDIDATES, ROUNDS, OFFSPRING = 270, 6, 90
 SIZES_PX = 0.7, 4.0  # of the median Gaussian in the first candidates, which sets their distances
 INSIDE = 0.15  # of the splat's radius: or a coarse interior would be tried only from outside
@@ -38,12 +38,12 @@ DOWNS = np.array([[0.0, 1, 0], [0, 0, -1]])  # COLMAP's usual one, and a z-up fr
 class _Candidate:
     centre: Floats
     target: Floats  # on its axis, at the median depth that it sees
-    showing: Ints
+    visible: Ints
 
 
 def choose_viewpoints(splat: Splat, camera: Camera, progress: Progress) -> list[Pose]:
     """cam_from_splat."""
-    rng, small = np.random.default_rng(0), pinhole_within(camera, SCOUT_AREA)
+    rng, small = np.random.default_rng(0), pinhole_within(camera, LOW_RES_AREA)
     gaussians = _thinned(splat.gaussians, rng)
     size = float(gaussians.log_scales.median(1).values.median().exp())
     targets = gaussians.means.numpy()[rng.integers(len(gaussians), size=FIRST_CANDIDATES)]
@@ -53,8 +53,8 @@ def choose_viewpoints(splat: Splat, camera: Camera, progress: Progress) -> list[
     centres = targets + unit(rng.normal(size=targets.shape)) * distances
     chosen: list[_Candidate] = []
     for _ in reported(range(1 + ROUNDS), "Choosing viewpoints", progress):
-        scouted = [_scout(gaussians, small, *pair) for pair in zip(centres, targets, strict=True)]
-        chosen = _cover(chosen + [found for found in scouted if found], len(gaussians))
+        scored = [_score(gaussians, small, *pair) for pair in zip(centres, targets, strict=True)]
+        chosen = _cover(chosen + [found for found in scored if found], len(gaussians))
         if not chosen:
             raise InputError(f"{splat.path} is too faint to see from anywhere")
         parents = np.resize([(view.centre, view.target) for view in chosen], (OFFSPRING, 2, 3))
@@ -72,31 +72,31 @@ def choose_viewpoints(splat: Splat, camera: Camera, progress: Progress) -> list[
 
 
 def _thinned(gaussians: Gaussians, rng: np.random.Generator) -> Gaussians:
-    count = min(len(gaussians), SCOUT_GAUSSIANS)
+    count = min(len(gaussians), MAX_GAUSSIANS)
     kept = gaussians[torch.from_numpy(rng.permutation(len(gaussians))[:count])]
     growth = 0.5 * math.log(len(gaussians) / count)  # closes the gaps
     return replace(kept, log_scales=kept.log_scales + growth, harmonics=kept.harmonics[:, :1])
 
 
-def _scout(
+def _score(
     gaussians: Gaussians, camera: Camera, centre: Floats, target: Floats
 ) -> _Candidate | None:
     pose, everywhere = _look(centre, target, DOWNS[0]), torch.ones(1, camera.height, camera.width)
     areas = contributions(gaussians, camera, pose, everywhere)
-    showing = np.flatnonzero(areas.numpy() > SHOWING_PX)
-    if len(showing) == 0:
+    visible = np.flatnonzero(areas.numpy() > VISIBLE_PX)
+    if len(visible) == 0:
         return None
-    depth = np.median(pose.apply(gaussians.means.numpy()[showing])[:, 2])
-    return _Candidate(centre, centre + depth * pose.rotation[2], showing)
+    depth = np.median(pose.apply(gaussians.means.numpy()[visible])[:, 2])
+    return _Candidate(centre, centre + depth * pose.rotation[2], visible)
 
 
 def _cover(candidates: list[_Candidate], count: int) -> list[_Candidate]:
     """Greedily, by what each adds, weighted by all that it shows: poor views add much, badly."""
     worth, chosen = np.ones(count), []
     for _ in range(min(VIEWS, len(candidates))):
-        gains = [worth[view.showing].sum() * len(view.showing) for view in candidates]
+        gains = [worth[view.visible].sum() * len(view.visible) for view in candidates]
         chosen.append(candidates.pop(int(np.argmax(gains))))
-        worth[chosen[-1].showing] *= REPEAT_WORTH
+        worth[chosen[-1].visible] *= REPEAT_WORTH
     return chosen
 
 

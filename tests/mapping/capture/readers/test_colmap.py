@@ -11,7 +11,7 @@ from PIL import Image
 
 from wheresplat.errors import InputError
 from wheresplat.geometry import Camera, Pose
-from wheresplat_mapping.capture import Frame, read_capture, write_colmap_text
+from wheresplat_mapping.capture import PosedPhoto, read_capture, write_colmap_text
 
 CAMERA = Camera.parse("SIMPLE_RADIAL 128 96 100 64 48 0.05")
 NAMES = ["Hall 2 (1).JPG", "a/1.jpg", "b/1.jpg", "caf\u00e9.jpg"]
@@ -28,8 +28,8 @@ def write_photos(folder, names=NAMES, size=(128, 96)):
 
 
 def write_model(folder, names=NAMES):
-    frames = [Frame(name, Path(name), CAMERA, pose(i)) for i, name in enumerate(names)]
-    write_colmap_text(folder, reversed(frames))
+    photos = [PosedPhoto(name, Path(name), CAMERA, pose(i)) for i, name in enumerate(names)]
+    write_colmap_text(folder, reversed(photos))
 
 
 def edit(path, change):
@@ -37,10 +37,10 @@ def edit(path, change):
 
 
 def assert_complete(capture):
-    assert [frame.name for frame in capture.frames] == NAMES
-    for index, frame in enumerate(capture.frames):
-        assert frame.camera == CAMERA and frame.path.is_file()
-        assert_allclose(frame.cam_from_world.matrix, pose(index).matrix, rtol=0, atol=1e-14)
+    assert [photo.name for photo in capture.photos] == NAMES
+    for index, photo in enumerate(capture.photos):
+        assert photo.camera == CAMERA and photo.path.is_file()
+        assert_allclose(photo.cam_from_world.matrix, pose(index).matrix, rtol=0, atol=1e-14)
 
 
 @pytest.fixture
@@ -99,10 +99,10 @@ def test_a_rig_with_points_is_read_as_colmap_reads_it(tmp_path, write, model):
     write_photos(tmp_path / "images", [image.name for image in images], (1024, 768))
     capture = read_capture(tmp_path)
     assert capture.notes == ()
-    for frame, image in zip(capture.frames, images, strict=True):
-        assert frame.name == image.name
-        assert frame.camera == Camera(model, 1024, 768, tuple(image.camera.params))
-        assert_allclose(frame.cam_from_world.matrix[:3], image.cam_from_world().matrix(), atol=1e-9)
+    for photo, image in zip(capture.photos, images, strict=True):
+        assert photo.name == image.name
+        assert photo.camera == Camera(model, 1024, 768, tuple(image.camera.params))
+        assert_allclose(photo.cam_from_world.matrix[:3], image.cam_from_world().matrix(), atol=1e-9)
 
 
 @pytest.mark.parametrize(
@@ -142,7 +142,7 @@ def test_a_distorted_model_is_paired_with_the_original_photos(project):
     write_model(project / "sparse/0", NAMES[:3])
     write_model(project / "distorted/sparse/1")
     write_photos(project / "input")
-    assert read_capture(project).frames[0].path.parent == project / "input"
+    assert read_capture(project).photos[0].path.parent == project / "input"
 
 
 def test_missing_unposed_and_junk_files_are_counted(project):
@@ -151,7 +151,7 @@ def test_missing_unposed_and_junk_files_are_counted(project):
     write_photos(project / "images", ["x.jpg", "y.jpg", "._x.jpg", "Thumbs.db"])
     capture = read_capture(project)
     missing, unposed, junk = capture.notes
-    assert [frame.camera for frame in capture.frames] == [CAMERA] * 3
+    assert [photo.camera for photo in capture.photos] == [CAMERA] * 3
     assert "missing" in missing and missing.endswith(": 1 (a/1.jpg)")
     assert "no pose" in unposed and unposed.endswith(": 2 (x.jpg, y.jpg)")
     assert junk.endswith("not photos: 2 (._x.jpg, Thumbs.db)")
@@ -159,7 +159,7 @@ def test_missing_unposed_and_junk_files_are_counted(project):
 
 def test_downscaled_photos_get_rescaled_cameras(project):
     write_photos(project / "images", size=(43, 32))
-    camera = read_capture(project).frames[0].camera
+    camera = read_capture(project).photos[0].camera
     assert (camera.model, camera.width, camera.height) == ("OPENCV", 43, 32)
     assert camera.params == pytest.approx([100 * 43 / 128, 100 / 3, 21.5, 16, 0.05, 0, 0, 0])
 
@@ -167,7 +167,7 @@ def test_downscaled_photos_get_rescaled_cameras(project):
 def test_a_given_camera_replaces_the_models(project):
     (project / "sparse/0/cameras.txt").write_text("1 PINHOLE 0 0 0 0 0 0")
     capture = read_capture(project, Camera.pinhole(256, 192, 180, 182, 128, 96))
-    assert {frame.camera for frame in capture.frames} == {Camera.pinhole(128, 96, 90, 91, 64, 48)}
+    assert {photo.camera for photo in capture.photos} == {Camera.pinhole(128, 96, 90, 91, 64, 48)}
 
 
 def test_a_cropped_or_unreadable_photo_is_refused_by_name(project):
@@ -214,7 +214,7 @@ def test_bad_text_is_refused_with_its_place(project, name, change, cause):
 @pytest.mark.parametrize("name", ["cameras.bin", "images.bin"])
 def test_a_truncated_or_garbled_binary_is_refused_by_name(binary, name):
     data, random = (binary / name).read_bytes(), np.random.default_rng(0)
-    assert len(read_capture(binary).frames) == 2
+    assert len(read_capture(binary).photos) == 2
     truncated = [data[:length] for length in range(len(data))]
     garbled = [data[:keep] + random.bytes(500) for keep in (0, 8, 12, 16)]
     huge_count = struct.pack("<Q", 2**60)

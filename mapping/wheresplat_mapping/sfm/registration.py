@@ -1,4 +1,4 @@
-"""From shots to posed frames: the stages of structure from motion, and the checks on them."""
+"""From images to posed photos: the stages of structure from motion, and the checks on them."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -10,16 +10,16 @@ from wheresplat.arrays import Floats
 from wheresplat.errors import InputError
 from wheresplat.geometry import Camera, Pose
 from wheresplat.geometry.viewpoints import dot, unit
-from wheresplat_mapping.capture.model import Frame
+from wheresplat_mapping.capture.model import PosedPhoto
 from wheresplat_mapping.progress import Progress
 from wheresplat_mapping.sfm.colmap import camera_of, pycolmap
-from wheresplat_mapping.sfm.graph import Graph
-from wheresplat_mapping.sfm.mapper import MIN_SHOTS, Known, find_model, refine
-from wheresplat_mapping.sfm.pairs import first_pairs, more_pairs, rank_by_look
-from wheresplat_mapping.sfm.parallax import only_turns
-from wheresplat_mapping.sfm.shots import Shot, share_cameras
+from wheresplat_mapping.sfm.images import SfmImage, share_cameras
+from wheresplat_mapping.sfm.mapper import MIN_IMAGES, Known, find_model, refine
+from wheresplat_mapping.sfm.pairs import first_pairs, more_pairs, rank_by_retrieval
+from wheresplat_mapping.sfm.parallax import is_pure_rotation
+from wheresplat_mapping.sfm.view_graph import ViewGraph
 
-MIN_POINTS = 30  # that a shot must see for its pose to be trusted
+MIN_POINTS = 30  # that an image must see for its pose to be trusted
 MIN_PARALLAX_DEGREES = 2.0  # between the outermost rays to a point, for the median point
 MIN_AXIS_SPREAD_DEGREES = 5.0  # of the viewing directions, for them to fix a focal length
 CLOSE_FIT_PX = 0.5
@@ -36,37 +36,37 @@ NO_OVERLAP = (
 
 
 @dataclass(frozen=True, eq=False)
-class Placed:
-    frames: list[Frame]
+class Registration:
+    photos: list[PosedPhoto]
     points: Floats  # (P, 3)
     error_px: float  # the mean reprojection error, in working pixels
     left_out: dict[str, str]
 
 
-def place_shots(
-    shots: Sequence[Shot], calibrated: bool, scratch: Path, progress: Progress
-) -> Placed:
-    graph, ranked, owners = Graph(shots), rank_by_look(shots), share_cameras(shots)
+def register_images(
+    images: Sequence[SfmImage], calibrated: bool, scratch: Path, progress: Progress
+) -> Registration:
+    graph, ranked, owners = ViewGraph(images), rank_by_retrieval(images), share_cameras(images)
     known = Known.LENS if calibrated else Known.NOTHING
-    graph.add(first_pairs(shots, ranked), progress)
-    if only_turns(graph):
+    graph.add(first_pairs(images, ranked), progress)
+    if is_pure_rotation(graph):
         raise InputError(NO_PARALLAX)
     model = find_model(graph, owners, known, scratch, progress)
-    unplaced = sorted(set(range(len(shots))) - set(model.reg_image_ids()))
-    if graph.add(more_pairs(unplaced, ranked), progress):
+    unregistered = sorted(set(range(len(images))) - set(model.reg_image_ids()))
+    if graph.add(more_pairs(unregistered, ranked), progress):
         again = find_model(graph, owners, known, scratch, progress)
         model = max(again, model, key=lambda m: m.num_reg_images())
     # Without EXIF, photos of one size are usually from one camera at one zoom, but not always.
     apart = [
-        o if shots[o].focal_known or shots[o].source.video else i for i, o in enumerate(owners)
+        o if images[o].focal_known or images[o].source.video else i for i, o in enumerate(owners)
     ]
     if apart != owners:
         other = find_model(graph, apart, known, scratch, progress)
         if _close_fits(other) > OWN_CAMERAS_GAIN * _close_fits(model):
             model, owners = other, apart
-    if model.num_reg_images() < MIN_SHOTS:
+    if model.num_reg_images() < MIN_IMAGES:
         raise InputError(NO_PARALLAX if graph.lacks_parallax() else NO_OVERLAP)
-    if not calibrated and all(shot.focal_known for shot in shots) and _all_look_one_way(model):
+    if not calibrated and all(image.focal_known for image in images) and _all_look_one_way(model):
         # A longer lens then fits as well from further off, so the estimate drifts: trust EXIF.
         held = find_model(graph, owners, Known.FOCAL, scratch, progress)
         if held.num_reg_images() >= model.num_reg_images():
@@ -87,29 +87,29 @@ def _close_fits(model: pycolmap.Reconstruction) -> int:
     return sum(p.track.length() for p in model.points3D.values() if p.error < CLOSE_FIT_PX)
 
 
-def _checked(model: pycolmap.Reconstruction, graph: Graph) -> Placed:
-    frames, left_out = [], {}
-    placed, linked = set(model.reg_image_ids()), {i for pair in graph.geometries for i in pair}
-    for index, shot in enumerate(graph.shots):
+def _checked(model: pycolmap.Reconstruction, graph: ViewGraph) -> Registration:
+    photos, left_out = [], {}
+    registered, linked = set(model.reg_image_ids()), {i for pair in graph.geometries for i in pair}
+    for index, image in enumerate(graph.images):
         if index not in linked:
-            left_out[shot.source.name] = "it overlaps no other photo"
-        elif index not in placed or model.images[index].num_points3D < MIN_POINTS:
-            left_out[shot.source.name] = "it overlaps the largest group of photos too little"
-        elif (camera := _plausible_camera(shot, model, index)) is None:
-            left_out[shot.source.name] = "its lens could not be estimated"
+            left_out[image.source.name] = "it overlaps no other photo"
+        elif index not in registered or model.images[index].num_points3D < MIN_POINTS:
+            left_out[image.source.name] = "it overlaps the largest group of photos too little"
+        elif (camera := _plausible_camera(image, model, index)) is None:
+            left_out[image.source.name] = "its lens could not be estimated"
         else:
             pose = Pose.from_matrix(model.images[index].cam_from_world().matrix())
-            frames.append(Frame(shot.source.name, shot.source.path, camera, pose))
-    if len(frames) < MIN_SHOTS or _parallax_degrees(model) < MIN_PARALLAX_DEGREES:
-        turning = len(frames) >= MIN_SHOTS or graph.lacks_parallax()
-        raise InputError(NO_PARALLAX if turning else NO_OVERLAP)
+            photos.append(PosedPhoto(image.source.name, image.source.path, camera, pose))
+    if len(photos) < MIN_IMAGES or _parallax_degrees(model) < MIN_PARALLAX_DEGREES:
+        panoramic = len(photos) >= MIN_IMAGES or graph.lacks_parallax()
+        raise InputError(NO_PARALLAX if panoramic else NO_OVERLAP)
     points = np.array([model.points3D[key].xyz for key in sorted(model.point3D_ids())])
-    return Placed(frames, points, model.compute_mean_reprojection_error(), left_out)
+    return Registration(photos, points, model.compute_mean_reprojection_error(), left_out)
 
 
-def _plausible_camera(shot: Shot, model: pycolmap.Reconstruction, index: int) -> Camera | None:
+def _plausible_camera(image: SfmImage, model: pycolmap.Reconstruction, index: int) -> Camera | None:
     try:
-        return Camera.parse(str(shot.stored(camera_of(model, index))))
+        return Camera.parse(str(image.stored(camera_of(model, index))))
     except InputError:
         return None
 

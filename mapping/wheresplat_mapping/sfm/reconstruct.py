@@ -14,14 +14,14 @@ from wheresplat_mapping.frames.gps import georeference, move_capture
 from wheresplat_mapping.frames.levelling import level
 from wheresplat_mapping.progress import Progress
 from wheresplat_mapping.sfm.cache import Cache
-from wheresplat_mapping.sfm.shots import Shot, Source, read_shot
+from wheresplat_mapping.sfm.images import SfmImage, Source, read_image
 from wheresplat_mapping.sfm.threads import in_threads
 from wheresplat_mapping.sfm.video import UnusableVideo, is_video, write_frames
 
 MIN_PHOTOS = 3
 
 
-def recover_capture(
+def reconstruct_capture(
     path: Path, camera: Camera | None, scratch: Path, progress: Progress
 ) -> Capture:
     """Pose a video, or a folder's photos and videos, in a level frame or, with GPS, in
@@ -29,7 +29,7 @@ def recover_capture(
     inputs, others = _list_inputs(path, scratch)
     cache = Cache(scratch, folder_of(path), inputs, camera)
     if (capture := cache.read()) is None:
-        capture = _recover(inputs, camera, cache, progress)
+        capture = _reconstruct(inputs, camera, cache, progress)
     skipped = counted("files that are neither photos nor videos", others)
     return replace(capture, notes=(*skipped, *capture.notes))
 
@@ -49,36 +49,36 @@ def _list_inputs(path: Path, scratch: Path) -> tuple[dict[str, Path], list[str]]
     return dict(sorted(inputs.items())), others
 
 
-def _recover(
+def _reconstruct(
     inputs: dict[str, Path], camera: Camera | None, cache: Cache, progress: Progress
 ) -> Capture:
-    from wheresplat_mapping.sfm.placing import place_shots  # resuming needs no pycolmap
+    from wheresplat_mapping.sfm.registration import register_images  # resuming needs no pycolmap
 
     sources, left_out, notes = _sources(inputs, cache, progress)
 
-    def read(source: Source) -> Shot | None:
+    def read(source: Source) -> SfmImage | None:
         try:
-            return read_shot(source, camera, len(sources))
+            return read_image(source, camera, len(sources))
         except InputError as error:
             left_out[source.name] = str(error)
             return None
 
-    shots = [shot for shot in in_threads(read, sources, "Reading photos", progress) if shot]
-    if len(shots) < MIN_PHOTOS:
+    images = [image for image in in_threads(read, sources, "Reading photos", progress) if image]
+    if len(images) < MIN_PHOTOS:
         causes = "".join(f". {name}: {left_out[name]}" for name in sorted(left_out)[:1])
         raise InputError(
             f"recovering poses needs at least {MIN_PHOTOS} usable photos or distinct video "
-            f"frames, taken a step apart, and there are {len(shots)}{causes}"
+            f"frames, taken a step apart, and there are {len(images)}{causes}"
         )
-    placed = place_shots(shots, camera is not None, cache.folder, progress)
-    left_out = dict(sorted((left_out | placed.left_out).items()))
+    registered = register_images(images, camera is not None, cache.folder, progress)
+    left_out = dict(sorted((left_out | registered.left_out).items()))
     notes.append(
-        f"Recovered the poses of {len(placed.frames)} of {len(sources)} photos, with a mean "
-        f"error of {placed.error_px:.2f} px"
+        f"Recovered the poses of {len(registered.photos)} of {len(sources)} photos, with a mean "
+        f"error of {registered.error_px:.2f} px"
     )
-    frames = tuple(sorted(placed.frames, key=lambda frame: frame.name))
-    capture = Capture(frames, (*notes, *_left_out_notes(left_out)), left_out)
-    capture = georeference(move_capture(capture, level(frames, placed.points)))
+    photos = tuple(sorted(registered.photos, key=lambda photo: photo.name))
+    capture = Capture(photos, (*notes, *_left_out_notes(left_out)), left_out)
+    capture = georeference(move_capture(capture, level(photos, registered.points)))
     if capture.earth:
         capture = replace(move_capture(capture, capture.earth.enu_from_world), units="metres")
     return cache.write(capture, [source.name for source in sources])
@@ -93,11 +93,11 @@ def _sources(
             sources.append(Source(name, path))
             continue
         try:
-            frames, note = write_frames(path, cache.place(name), progress)
+            chosen, note = write_frames(path, cache.place(name), progress)
         except UnusableVideo as error:
             left_out[name] = str(error)
             continue
-        sources += [Source(f"{name}/{frame.name}", frame, name) for frame in frames]
+        sources += [Source(f"{name}/{file.name}", file, name) for file in chosen]
         notes.append(f"{name}: {note}")
     masks = cache.masks([source.name for source in sources])
     return [replace(s, masks=own) for s, own in zip(sources, masks, strict=True)], left_out, notes

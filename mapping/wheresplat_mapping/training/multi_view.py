@@ -22,10 +22,10 @@ PIXELS_PER_PATCH = 80
 PATCH_SIDE, PATCH_STEP = 5, 1.5  # samples, and px between them
 MIN_CONTRAST = 0.01  # of the full range: the deviation of a patch that is worth matching
 MIN_NCC = 0.1
-VISIBLE_PX = 3.0  # a round trip that misses by more has met another surface
+VISIBLE_PX = 3.0  # a round trip with a larger residual has met another surface
 
 
-class Stereo:
+class MultiViewLoss:
     def __init__(self, geometry: Geometry, device: torch.device) -> None:
         self._views, self._device = geometry.views, device
         self._neighbours = _neighbours(geometry)
@@ -37,7 +37,9 @@ class Stereo:
         steps = PATCH_STEP * (torch.arange(PATCH_SIDE, device=device) - PATCH_SIDE // 2)
         self._offsets = torch.cartesian_prod(steps, steps).T[:, None]  # (2, 1, samples)
 
-    def loss(self, view: int, drawn: Rendering, window: Camera, rng: np.random.Generator) -> Tensor:
+    def __call__(
+        self, view: int, drawn: Rendering, window: Camera, rng: np.random.Generator
+    ) -> Tensor:
         """`window` is the camera of a full-size crop of whole guide cells."""
         self._remember(view, drawn, window)
         views, other = self._views, int(rng.choice(self._neighbours[view]))
@@ -70,13 +72,13 @@ class Stereo:
         back = motion[:, :3].T @ (
             F.pad(arrived, (0, 0, 0, 1), value=1) - motion[:, 3:] * remembered
         )
-        misses = back[:2] / back[2].clamp_min(1e-2) - centres[..., 0]
-        miss_px = (misses.square().sum(0) + 1e-12).sqrt() * own.focal.mean()
+        residuals = back[:2] / back[2].clamp_min(1e-2) - centres[..., 0]
+        residual_px = (residuals.square().sum(0) + 1e-12).sqrt() * own.focal.mean()
 
-        visible = (miss_px < VISIBLE_PX) & (remembered > 0)
-        weights: Tensor = visible * (-miss_px.detach() / VISIBLE_PX).exp()
+        visible = (residual_px < VISIBLE_PX) & (remembered > 0)
+        weights: Tensor = visible * (-residual_px.detach() / VISIBLE_PX).exp()
         textured = (energy_a > MIN_CONTRAST**2) & (ncc > MIN_NCC)
-        costs: Tensor = NCC_WEIGHT * textured * (1 - ncc) + ROUND_TRIP_WEIGHT * miss_px
+        costs: Tensor = NCC_WEIGHT * textured * (1 - ncc) + ROUND_TRIP_WEIGHT * residual_px
         return (costs * weights).mean()
 
     @torch.no_grad()

@@ -17,19 +17,19 @@ from wheresplat.features.sift import Sift
 from wheresplat.geometry import Camera, Pose
 from wheresplat.geometry.picture import Picture, lookup, resize
 from wheresplat.io.photos import read_photo
-from wheresplat_mapping.capture.model import Frame
+from wheresplat_mapping.capture.model import PosedPhoto
 from wheresplat_mapping.capture.planes import read_valid
 from wheresplat_mapping.frames.exif import Fix, read_fix, read_maker
 from wheresplat_mapping.sfm.matching import DESCRIPTOR_LENGTH, distinct
 
 PHOTO_AREA, VIDEO_AREA = 1_500_000, 400_000  # pixels, at most; video has less detail for its size
 PHOTO_KEYPOINTS, VIDEO_KEYPOINTS = 5000, 2500
-FEW_SHOTS = 12  # so few get twice the keypoints: they can afford it, and have little else to go on
+FEW_IMAGES = 12  # so few get twice the keypoints: they can afford it, and have little else to go on
 MIN_KEYPOINTS = 30
 MASK_MARGIN_PX = 8
 MASKED_GREY = np.uint8(128)
 USUAL_FOCAL = 1.0  # in units of the longer side; the first guess where EXIF has none
-MAX_PLAIN_SIZES = 3  # photos without EXIF in more sizes than this were gathered, not shot together
+MAX_PLAIN_SIZES = 3  # photos without EXIF in more sizes than this were gathered, not taken together
 
 
 @dataclass(frozen=True)
@@ -41,7 +41,7 @@ class Source:
 
 
 @dataclass(frozen=True, eq=False)
-class Shot:
+class SfmImage:
     """Pixels here, and so all tolerances, are those of a working copy of limited size."""
 
     source: Source
@@ -58,10 +58,10 @@ class Shot:
         return _zoomed(camera, self.size)
 
 
-def read_shot(source: Source, given: Camera | None, shot_count: int) -> Shot:
+def read_image(source: Source, given: Camera | None, image_count: int) -> SfmImage:
     """Raises InputError if the photo is of no use, with a message that does not name it."""
     area, count = (VIDEO_AREA, VIDEO_KEYPOINTS) if source.video else (PHOTO_AREA, PHOTO_KEYPOINTS)
-    count *= 2 if shot_count <= FEW_SHOTS else 1
+    count *= 2 if image_count <= FEW_IMAGES else 1
     try:
         photo = read_photo(source.path, colour=False, min_area=area)
     except InputError as error:
@@ -80,7 +80,7 @@ def read_shot(source: Source, given: Camera | None, shot_count: int) -> Shot:
         raise InputError("it shows almost no detail")
     # Rounding stretches the copy a little; the keypoints get one scale for both axes.
     stretch = photo.reduction * np.divide(photo.pixels.shape[::-1], working)
-    return Shot(
+    return SfmImage(
         source,
         size,
         _zoomed(camera, working),
@@ -94,7 +94,9 @@ def read_shot(source: Source, given: Camera | None, shot_count: int) -> Shot:
 
 def _keypoints(source: Source, camera: Camera, pixels: Pixels, count: int) -> Features:
     """None on what is masked, nor on a mask's edge, which would move with what it hides."""
-    unposed = Frame(source.name, source.path, camera, Pose(np.eye(3), np.zeros(3)), source.masks)
+    unposed = PosedPhoto(
+        source.name, source.path, camera, Pose(np.eye(3), np.zeros(3)), source.masks
+    )
     sift, valid = Sift(torch.device("cpu")), read_valid(unposed, (pixels.shape[1], pixels.shape[0]))
     if valid is None:
         return sift(pixels, count)
@@ -103,18 +105,18 @@ def _keypoints(source: Source, camera: Camera, pixels: Pixels, count: int) -> Fe
     return Features(found.pixels[rows], found.scores[rows], found.descriptors[torch.tensor(rows)])
 
 
-def share_cameras(shots: Sequence[Shot]) -> list[int]:
-    """For each shot, the first that seems to have the same camera at the same zoom."""
-    folders = [PurePosixPath(shot.source.name).parent for shot in shots]
+def share_cameras(images: Sequence[SfmImage]) -> list[int]:
+    """For each image, the first that seems to have the same camera at the same zoom."""
+    folders = [PurePosixPath(image.source.name).parent for image in images]
     plain_sizes = defaultdict(set)
-    for shot, folder in zip(shots, folders, strict=True):
-        if not shot.focal_known:
-            plain_sizes[folder].add(shot.size)
+    for image, folder in zip(images, folders, strict=True):
+        if not image.focal_known:
+            plain_sizes[folder].add(image.size)
     firsts: dict[object, int] = {}
     owners = []
-    for index, (shot, folder) in enumerate(zip(shots, folders, strict=True)):
-        alone = not shot.focal_known and len(plain_sizes[folder]) > MAX_PLAIN_SIZES
-        key = shot.maker, shot.size, shot.camera, None if shot.focal_known else folder
+    for index, (image, folder) in enumerate(zip(images, folders, strict=True)):
+        alone = not image.focal_known and len(plain_sizes[folder]) > MAX_PLAIN_SIZES
+        key = image.maker, image.size, image.camera, None if image.focal_known else folder
         owners.append(index if alone else firsts.setdefault(key, index))
     return owners
 
