@@ -58,16 +58,16 @@ def recovery(name, args):
     registered, total, seconds = peer(capture, args)
     start = time.perf_counter()
     found = prepare_capture(capture, work)
-    ours, frames = time.perf_counter() - start, found.photos
+    ours, photos = time.perf_counter() - start, found.photos
     row = {
-        "posed": f"{len(frames)} of {len(frames) + len(found.left_out)}",
+        "posed": f"{len(photos)} of {len(photos) + len(found.left_out)}",
         "COLMAP's": f"{registered} of {total}",
         "s": ours,
         "COLMAP's s": seconds,
         "time ratio": ours / seconds,
     }
     if found.earth:
-        misses = [metres_from_fix(found.earth, f.cam_from_world, f.path) for f in frames]
+        misses = [metres_from_fix(found.earth, f.cam_from_world, f.path) for f in photos]
         row["median m from GPS"] = np.median(misses)
     if not args.no_build:
         check = build(capture, name, args, work=work).record["check"]
@@ -97,11 +97,11 @@ def held_out(_, args):
 def aligned(name, args):
     """A scene from its photos alone, aligned to their known positions, beside its posed map."""
     scene, folder = args.data / "scenes" / name, fresh(args.out / f"{name}-photos")
-    frames, queries = read_capture(scene / "map").photos, read_queries(scene / "queries")
-    for frame in frames:
-        shutil.copyfile(frame.path, folder / frame.name)
-    camera = frames[0].camera if args.calibrated else None
-    known = Positions({f.name: f.cam_from_world.centre for f in frames}, False, "the model")
+    photos, queries = read_capture(scene / "map").photos, read_queries(scene / "queries")
+    for photo in photos:
+        shutil.copyfile(photo.path, folder / photo.name)
+    camera = photos[0].camera if args.calibrated else None
+    known = Positions({f.name: f.cam_from_world.centre for f in photos}, False, "the model")
     alignment = align_to_cameras(build(folder, name, args, camera=camera), known, None, print)
     row = {"median residual cm": 100 * np.median(list(alignment.residuals.values()))}
     sites = {"recovered": alignment.site, "posed": build(scene / "map", f"{name}-posed", args)}

@@ -154,12 +154,12 @@ def use_camera(camera):
 
 def use_capture(path):
     folder = path.parent.parent if path.parent.name in ("images", "depth") else path.parent
-    for frame in read_capture(folder).photos:
-        use_camera(frame.camera)
-        finite(frame.cam_from_world.matrix, frame.cam_from_world.centre)
-        read_valid(frame, (32, 24))
-        if frame.depth:
-            finite(read_depth(frame, frame.depth))
+    for photo in read_capture(folder).photos:
+        use_camera(photo.camera)
+        finite(photo.cam_from_world.matrix, photo.cam_from_world.centre)
+        read_valid(photo, (32, 24))
+        if photo.depth:
+            finite(read_depth(photo, photo.depth))
 
 
 def use_splat(path):

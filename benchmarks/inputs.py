@@ -42,8 +42,8 @@ def prepare(case: str, data: Path, folder: Path) -> tuple[Path, Camera | None]:
             shutil.copy(data / "formats/transforms/instant-ngp-fox.json", folder)
         case "kitchen-utm":
             shutil.copytree(scene / "images", folder / "images")
-            frames = read_capture(scene).photos
-            moved = (replace(f, cam_from_world=f.cam_from_world @ WORLD_FROM_UTM) for f in frames)
+            photos = read_capture(scene).photos
+            moved = (replace(f, cam_from_world=f.cam_from_world @ WORLD_FROM_UTM) for f in photos)
             write_colmap_text(folder / "sparse/0", moved)
         case "kitchen-cameras" | "kitchen-alone":
             written = export_splat(Map.load(folder.parent / "kitchen.wsmap"), folder / "splat.ply")

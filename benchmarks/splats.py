@@ -2,8 +2,8 @@
 
     python benchmarks/splats.py DATA OUT [--only room statue]
 
-DATA holds scenes/ and captures/. A part is switched off by patching its constant. Maps are kept in
-OUT and used again, so delete them after a change.
+DATA holds scenes/ and captures/. Maps and their stages are kept in OUT and used again, so empty it
+after a change.
 """
 
 import argparse
@@ -25,20 +25,22 @@ from wheresplat.evaluation.image_metrics import ImageMetrics, mean_fidelity
 from wheresplat.evaluation.poses import read_queries, score
 from wheresplat_mapping import BuildOptions, build_map
 from wheresplat_mapping.capture import read_capture, write_colmap_text
+from wheresplat_mapping.options import CompactionOptions, LandmarkOptions, TrainingOptions
 from wheresplat_mapping.pipeline.inputs import prepare_capture
 from wheresplat_mapping.synthetic import Room, write_scene
 
 CAMERA = Camera.pinhole(640, 480, 525, 525, 320, 240)
-TRAINING, QUERY = "wheresplat_mapping.training", "wheresplat.localize"
+BUILT_WITHOUT = {
+    "": {},
+    "normal consistency": {"training": TrainingOptions(normal_weight=0.0)},
+    "multi-view losses": {"training": TrainingOptions(ncc_weight=0.0, round_trip_weight=0.0)},
+    "appearance": {"training": TrainingOptions(varied_light=math.inf)},
+    "saliency": {"compaction": CompactionOptions(by_saliency=False)},
+    "marker": {"landmarks": LandmarkOptions(by_marker=False)},
+}
+QUERY = "wheresplat.localize"
 OFF = {
     "": {},
-    "normal consistency": {f"{TRAINING}.losses.NORMAL_WEIGHT": 0},
-    "multi-view losses": {f"{TRAINING}.stereo.{n}_WEIGHT": 0 for n in ("NCC", "ROUND_TRIP")},
-    "appearance": {f"{TRAINING}.trainer.VARIED_LIGHT": math.inf},
-    "saliency": {
-        "wheresplat_mapping.landmarks.compact._saliency": lambda site: np.ones(len(site.points))
-    },
-    "marker": {"wheresplat_mapping.landmarks.selection._markers": lambda *_: 1.0},
     "field": {f"{QUERY}.search.FIELD_INLIERS": math.inf},
     "splat": {
         f"{QUERY}.refine.RENDER_PATCHES": 0,
@@ -55,15 +57,12 @@ def without(part):
         yield
 
 
-def build(capture, name, args, off="", *, retrain=True, **options):
-    """Unless `retrain`, the build that has the part lends its splat."""
+def build(capture, name, args, off="", **options):
+    """Builds of one name share the stages that their options leave alike."""
     path = args.out / f"{name}{off and ' without '}{off}.wsmap"
     if not path.exists():
-        work = args.out / f"{name}.work"
-        if retrain:
-            (work / "splat.stage").unlink(missing_ok=True)
-        with without(off):
-            build_map(capture, path, BuildOptions(features="xfeat", work=work, **options))
+        options |= {"work": args.out / f"{name}.work", **BUILT_WITHOUT[off]}
+        build_map(capture, path, BuildOptions(features="xfeat", **options))
     return Map.load(path)
 
 
@@ -150,7 +149,7 @@ def statue(args):
 def compact(args):
     scene = args.data / "scenes/kitchen"
     for off in ("", "saliency"):
-        site = build(scene / "map", "compact", args, off, retrain=False, compact=True)
+        site = build(scene / "map", "compact", args, off, compact=True)
         size = (args.out / f"{site.name}.wsmap").stat().st_size / 1e6
         yield off, f"{size:.2f} MB; {localized(site, scene)}"
 
@@ -160,7 +159,7 @@ def shared(name, args):
     site = build(scene / "map", name, args)
     yield "", f"{localized(site, scene)}; {fidelity(site, read_queries(scene / 'queries'))}"
     yield "splat", localized(site, scene, "splat")
-    yield "marker", localized(build(scene / "map", name, args, "marker", retrain=False), scene)
+    yield "marker", localized(build(scene / "map", name, args, "marker"), scene)
 
 
 def best(name, args):

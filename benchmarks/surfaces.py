@@ -27,25 +27,25 @@ def room_errors(site, room, camera, poses):
     return 100 * float(np.median(shares)), float(np.median(degrees))
 
 
-def sensor_error(site, frames):
+def sensor_error(site, photos):
     """The median difference in percent, over every pixel that the sensor measured."""
     shares = []
-    for frame in frames:
-        sensed, pinhole = read_depth(frame, frame.depth), frame.camera.without_distortion()
+    for photo in photos:
+        sensed, pinhole = read_depth(photo, photo.depth), photo.camera.without_distortion()
         y, x = np.nonzero(sensed)
-        places = pinhole.project(frame.camera.unproject(np.stack([x, y], 1) + 0.5))
+        places = pinhole.project(photo.camera.unproject(np.stack([x, y], 1) + 0.5))
         u, v = places.clip(0, (pinhole.width - 1, pinhole.height - 1)).astype(int).T
-        depth = surface_at(site, pinhole, frame.cam_from_world)[0]
+        depth = surface_at(site, pinhole, photo.cam_from_world)[0]
         shares.append(np.abs(depth[v, u] / sensed[y, x] - 1))
     return 100 * float(np.median(np.concatenate(shares)))
 
 
-def sky_cover(site, frames):
+def sky_cover(site, photos):
     """The share of the photos' sky, as training's own rule finds it, that has a surface."""
     covered = []
-    for frame in frames:
-        small = prepare(read_photo(frame.path, colour=True).pixels, frame.camera, 1 / 4)
-        points = frame.cam_from_world.apply(site.world_from_map.apply(site.points))
+    for photo in photos:
+        small = prepare(read_photo(photo.path, colour=True).pixels, photo.camera, 1 / 4)
+        points = photo.cam_from_world.apply(site.world_from_map.apply(site.points))
         sky = find_sky(small.pixels / 255, small.camera.project(points), np.ones(small.valid.shape))
-        covered.append(surface_at(site, small.camera, frame.cam_from_world)[0][sky] > 0)
+        covered.append(surface_at(site, small.camera, photo.cam_from_world)[0][sky] > 0)
     return float(np.concatenate(covered).mean())

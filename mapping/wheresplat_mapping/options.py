@@ -1,11 +1,12 @@
-"""What a build can be told."""
+"""What a build can be told. A stage's own options are for experiments, and have no flags. Where its
+result is kept in the work folder, they are part of the key."""
 
 from dataclasses import dataclass
 from pathlib import Path
 
 from wheresplat.errors import InputError
 from wheresplat.geometry import Camera
-from wheresplat_mapping.presets import PRESETS
+from wheresplat_mapping.presets import PRESETS, Preset
 
 CHOICES = {
     "preset": tuple(PRESETS),
@@ -15,8 +16,62 @@ CHOICES = {
 
 
 @dataclass(frozen=True, kw_only=True)
+class SfmOptions:
+    photo_keypoints: int = 5000
+    video_keypoints: int = 2500
+    sequential_gaps: tuple[int, ...] = (1, 2, 3)  # between matched images, in the order of names
+    retrieved_pairs: int = 8  # for each image
+
+
+@dataclass(frozen=True, kw_only=True)
+class SplatImportOptions:
+    """The search for viewpoints in a splat that comes with no cameras."""
+
+    views: int = 45  # each is rendered twice, for parallax
+    first_candidates: int = 270
+    offspring: int = 90  # candidates in each later round
+
+
+@dataclass(frozen=True, kw_only=True)
+class TriangulationOptions:
+    pixels_per_keypoint: int = 150
+    max_keypoints: int = 8192
+    # A view is matched with its nearest neighbours, and with a few further off for their parallax.
+    neighbour_ranks: tuple[int, ...] = (1, 2, 3, 4, 6, 9, 14, 22, 36)
+    epipolar_px: float = 4.0
+
+
+@dataclass(frozen=True, kw_only=True)
+class TrainingOptions:
+    depth_weight: float = 1.0
+    normal_weight: float = 0.2
+    ncc_weight: float = 0.15
+    round_trip_weight: float = 0.03
+    varied_light: float = 0.045  # the `light_variation` over which lights and sky are learned
+    block_views: int = 150  # a larger site is trained in blocks of about so many
+    # Of a group of views' inner ties: tied this much to another, it joins that at any size.
+    same_place: float = 0.5
+
+
+@dataclass(frozen=True, kw_only=True)
+class LandmarkOptions:
+    by_marker: bool = True  # or else by their tracks alone
+    # A cosine: an observation further than this from the mean earns another descriptor.
+    min_similarity: float = 0.8
+
+
+@dataclass(frozen=True, kw_only=True)
+class CompactionOptions:
+    by_saliency: bool = True  # or else landmarks are only spread out
+    # For each 100 photos or fewer:
+    landmarks: int = 4_000
+    keyframe_bytes: int = 600_000
+    decoder_steps: int = 600
+
+
+@dataclass(frozen=True, kw_only=True)
 class BuildOptions:
-    preset: str = "default"
+    preset: str | Preset = "default"
     compact: bool = False  # a map about a quarter of the size
     features: str = "auto"
     weights: Path | None = None  # XFeat's, instead of downloading them
@@ -28,9 +83,17 @@ class BuildOptions:
     device: str = "auto"
     seed: int = 0
 
+    sfm: SfmOptions = SfmOptions()
+    splat_import: SplatImportOptions = SplatImportOptions()
+    triangulation: TriangulationOptions = TriangulationOptions()
+    training: TrainingOptions = TrainingOptions()
+    landmarks: LandmarkOptions = LandmarkOptions()
+    compaction: CompactionOptions = CompactionOptions()
+
     def __post_init__(self) -> None:
         for name, choices in CHOICES.items():
-            if getattr(self, name) not in choices:
+            value = getattr(self, name)
+            if value not in choices and not (name == "preset" and isinstance(value, Preset)):
                 raise InputError(f"{name} must be one of {', '.join(choices)}")
         for name in ("weights", "points", "splat", "work"):
             if getattr(self, name) is not None:

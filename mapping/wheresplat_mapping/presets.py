@@ -21,10 +21,11 @@ PRESETS = {
 }
 
 
-def choose_preset(name: str, compact: bool) -> Preset:
+def choose_preset(choice: str | Preset, compact: bool) -> Preset:
+    preset = PRESETS[choice] if isinstance(choice, str) else choice
     if not compact:
-        return PRESETS[name]
-    return replace(PRESETS[name], gaussians=28_000, landmarks=10_000, harmonic_degree=0)
+        return preset
+    return replace(preset, gaussians=28_000, landmarks=10_000, harmonic_degree=0)
 
 
 def budget(per_hundred_photos: int, photos: int) -> int:

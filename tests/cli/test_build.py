@@ -1,5 +1,5 @@
 import shutil
-from dataclasses import fields
+from dataclasses import fields, is_dataclass
 from pathlib import Path
 
 import pytest
@@ -40,6 +40,8 @@ def test_every_build_option_is_passed_on(run, calls):
         "seed": 3,
     }
     for field in fields(BuildOptions):
+        if is_dataclass(field.default):  # a stage's own options have no flags
+            continue
         value = values[field.name]
         option = [f"--{field.name}"] + ([] if value is True else [value])
         assert run("build", "walk.mp4", "-o", "a.wsmap", *option).code == 0

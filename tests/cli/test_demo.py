@@ -1,10 +1,12 @@
 import shlex
 import urllib.request
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 from PIL import Image
 
+import wheresplat_mapping
 from wheresplat import Camera, Map
 from wheresplat_cli import demo_scene
 from wheresplat_mapping.presets import PRESETS
@@ -17,7 +19,8 @@ def test_the_demo_works_with_no_weights_and_no_network(run, monkeypatch, tmp_pat
     camera = Camera.pinhole(400, 300, 320, 320, 200, 150)
     for name, value in {"CAMERA": camera, "MAPPING_PHOTOS": 8, "QUERIES": 2, "SWEEP": 0.15}.items():
         monkeypatch.setattr(demo_scene, name, value)
-    monkeypatch.setitem(PRESETS, "default", replace(PRESETS["fast"], min_steps=100))
+    brief = partial(wheresplat_mapping.BuildOptions, preset=replace(PRESETS["fast"], min_steps=100))
+    monkeypatch.setattr(wheresplat_mapping, "BuildOptions", brief)
     monkeypatch.setattr(urllib.request, "urlopen", offline)
     monkeypatch.setenv("TORCH_HOME", str(tmp_path / "torch"))
     folder = Path("wheresplat-demo")

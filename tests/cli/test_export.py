@@ -1,12 +1,14 @@
 import shutil
+from functools import partial
 
 import numpy as np
 import pytest
 import trimesh
 
+from wheresplat_mapping import export
 from wheresplat_mapping.capture import read_capture
 from wheresplat_mapping.capture.formats.cloud import read_cloud
-from wheresplat_mapping.mesh import depths
+from wheresplat_mapping.mesh import MeshOptions
 
 
 def test_exports_in_a_capture_give_its_poses_and_pass_for_no_scan(
@@ -15,7 +17,8 @@ def test_exports_in_a_capture_give_its_poses_and_pass_for_no_scan(
     folder = shutil.copytree(scene / "map/images", tmp_path / "capture/images").parent
     assert run("export", map_path, "-o", "capture/transforms.json").code == 0
     assert run("export", map_path, "-o", "capture/points.ply", "--as", "landmarks").code == 0
-    monkeypatch.setattr(depths, "AREA", 5000)  # for speed
+    quick = partial(export.export_mesh, options=MeshOptions(depth_area=5000))
+    monkeypatch.setattr(export, "export_mesh", quick)
     done = run("export", map_path, "-o", "capture/mesh.ply", "--as", "mesh", "--voxel", 0.08)
     assert (done.code, done.out) == (0, "") and "voxels of 0.08" in done.err
     assert trimesh.load_mesh(folder / "mesh.ply").area > 20

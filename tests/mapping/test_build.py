@@ -10,15 +10,11 @@ from wheresplat.evaluation.poses import read_queries, score
 from wheresplat.geometry import Similarity
 from wheresplat_mapping import BuildOptions, build_map
 from wheresplat_mapping.capture import read_capture, write_colmap_text
+from wheresplat_mapping.options import LandmarkOptions, TrainingOptions, TriangulationOptions
 from wheresplat_mapping.presets import PRESETS
 from wheresplat_mapping.synthetic import write_scene
 
-QUICK = BuildOptions(preset="fast", device="cpu")
-
-
-@pytest.fixture(autouse=True)
-def brief_training(monkeypatch):
-    monkeypatch.setitem(PRESETS, "fast", replace(PRESETS["fast"], min_steps=40, gaussians=15_000))
+QUICK = BuildOptions(preset=replace(PRESETS["fast"], min_steps=40, gaussians=15_000), device="cpu")
 
 
 def reposed(scene, folder, change):
@@ -92,6 +88,22 @@ def test_kept_stages_are_reused_only_while_their_inputs_hold(scene, tmp_path):
     with next((capture / "images").iterdir()).open("ab") as photo:
         photo.write(b"\0")
     assert build(seed=1)[1] == []
+
+
+def test_a_stages_options_redo_it_and_what_follows_but_nothing_earlier(scene, tmp_path):
+    options = replace(QUICK, preset=replace(QUICK.preset, min_steps=10), work=tmp_path / "work")
+    versions = set()
+    for change, reused in [
+        ({}, []),
+        ({"landmarks": LandmarkOptions(min_similarity=0.5)}, ["geometry, splat"]),
+        ({"training": TrainingOptions(normal_weight=0.0)}, ["geometry"]),
+        ({"triangulation": TriangulationOptions(max_keypoints=500)}, []),
+    ]:
+        options, notes = replace(options, **change), []
+        site = build_map(scene / "map", tmp_path / "a.wsmap", options, note=notes.append)
+        assert notes == [f"Reused from an earlier run: {stages}" for stages in reused]
+        assert site.version not in versions
+        versions.add(site.version)
 
 
 @pytest.mark.parametrize("scale", [0.01, 100])

@@ -11,7 +11,7 @@ from wheresplat.io.files import write_atomically
 from wheresplat.maps.map import Map
 from wheresplat_mapping.capture.formats.splat import frame_comments
 from wheresplat_mapping.export.output import checked_output, float32_origin
-from wheresplat_mapping.mesh import Mesh, make_mesh
+from wheresplat_mapping.mesh import Mesh, MeshOptions, make_mesh
 from wheresplat_mapping.progress import Progress, silent
 
 _UNLIT = "KHR_materials_unlit"
@@ -28,12 +28,13 @@ def export_mesh(
     output: str | PathLike[str],
     *,
     voxel: float | None = None,
+    options: MeshOptions | None = None,
     device: str = "auto",
     progress: Progress = silent,
 ) -> ExportedMesh:
     """Both formats keep the user's axes, so that the mesh lines up with localized poses."""
     path = checked_output(output, "a mesh", ".ply", ".glb")
-    mesh = make_mesh(site, voxel=voxel, device=device, progress=progress)
+    mesh = make_mesh(site, voxel=voxel, options=options, device=device, progress=progress)
     origin = float32_origin(site.world_from_map)
     if path.suffix.lower() == ".glb":
         write_atomically(path, _encode_glb(mesh, origin))

@@ -17,13 +17,9 @@ from wheresplat.maps.map import Map
 from wheresplat.maps.parts import Landmarks, Observations
 from wheresplat.splats.decoder import SHAPES, Decoder, describe_points, grid_corners, run_decoder
 from wheresplat.splats.field import decode, encode
+from wheresplat_mapping.options import CompactionOptions
 from wheresplat_mapping.presets import budget
 from wheresplat_mapping.progress import Progress, reported
-
-# For each 100 photos or fewer:
-LANDMARKS = 4_000
-KEYFRAME_BYTES = 600_000
-DECODER_STEPS = 600
 
 KEYFRAME_QUALITY = 60
 MIN_OBSERVATIONS = 2  # in the kept keyframes
@@ -33,15 +29,18 @@ BATCH = 2048
 RATE = 1e-2
 
 
-def compacted(site: Map, seed: int, device: torch.device, progress: Progress) -> Map:
+def compacted(
+    site: Map, options: CompactionOptions, seed: int, device: torch.device, progress: Progress
+) -> Map:
     photos, seen = len(site.keyframes), site.observations
     keyframes = [replace(k, jpeg=_recompressed(k.jpeg)) for k in site.keyframes]
     sizes = np.array([len(keyframe.jpeg) for keyframe in keyframes])
-    covering = _covering_keyframes(site, sizes, budget(KEYFRAME_BYTES, photos))
+    covering = _covering_keyframes(site, sizes, budget(options.keyframe_bytes, photos))
     kept = np.isin(seen.keyframes, covering)
     usable = np.flatnonzero(np.bincount(seen.landmarks, kept, len(site.points)) >= MIN_OBSERVATIONS)
-    ranked = usable[np.argsort(-_saliency(site)[usable], kind="stable")]
-    rows = np.sort(ranked[_spread(site.points[ranked], budget(LANDMARKS, photos))])
+    if options.by_saliency:
+        usable = usable[np.argsort(-_saliency(site)[usable], kind="stable")]
+    rows = np.sort(usable[_spread(site.points[usable], budget(options.landmarks, photos))])
     kept &= np.isin(seen.landmarks, rows)
     old, described = site.landmarks, np.isin(site.landmarks.owners, rows)
     site = replace(
@@ -62,7 +61,7 @@ def compacted(site: Map, seed: int, device: torch.device, progress: Progress) ->
     )
     if site.field is None:
         return site
-    means, steps = site.gaussians.means, budget(DECODER_STEPS, photos)
+    means, steps = site.gaussians.means, budget(options.decoder_steps, photos)
     decoder = _fit_decoder(means.to(device), decode(site.field).to(device), steps, seed, progress)
     return replace(site, decoder=decoder, field=encode(describe_points(decoder, means)))
 

@@ -7,12 +7,12 @@ from wheresplat.geometry.picture import rank_in_cell
 from wheresplat.geometry.viewpoints import dot, unit
 from wheresplat.maps.parts import Landmarks, Observations
 from wheresplat.splats import Gaussians
+from wheresplat_mapping.options import LandmarkOptions
 from wheresplat_mapping.triangulation import Tracks
 from wheresplat_mapping.triangulation.geometry import Geometry
 
 SPREAD_CELL = 48  # px
 BATCH = 50_000  # landmarks described at a time, which bounds the memory
-SAME_LOOK = 0.8  # cosine: an observation further than this from the mean earns another descriptor
 
 
 def best_tracks(tracks: Tracks, count: int, markers: Floats | float = 1.0) -> Ints:
@@ -27,16 +27,20 @@ def best_tracks(tracks: Tracks, count: int, markers: Floats | float = 1.0) -> In
 
 
 def select_landmarks(
-    geometry: Geometry, gaussians: Gaussians, count: int
+    geometry: Geometry, gaussians: Gaussians, count: int, options: LandmarkOptions
 ) -> tuple[Landmarks, Observations]:
     """Row i of `gaussians` is the key Gaussian of track i."""
-    rows = best_tracks(geometry.tracks, count, _markers(gaussians, len(geometry.tracks)))
+    markers = gaussians.marker_logits[: len(geometry.tracks)].sigmoid().numpy()
+    rows = best_tracks(geometry.tracks, count, markers if options.by_marker else 1.0)
     tracks = geometry.tracks.select(rows)
     detected = tracks.keypoints >= 0
     keypoints = geometry.keypoints.starts[tracks.views[detected]] + tracks.keypoints[detected]
     observed, seen = geometry.keypoints.descriptors, tracks.tracks[detected]
     batches = (seen // BATCH == batch for batch in np.unique(seen // BATCH))
-    parts = [_summarize(observed[keypoints[b]].astype(np.float32), seen[b]) for b in batches]
+    parts = [
+        _summarize(observed[keypoints[b]].astype(np.float32), seen[b], options.min_similarity)
+        for b in batches
+    ]
     descriptors, owners = map(np.concatenate, zip(*parts, strict=True))
     order = np.argsort(tracks.tracks, kind="stable")
     return (
@@ -45,14 +49,10 @@ def select_landmarks(
     )
 
 
-def _markers(gaussians: Gaussians, keys: int) -> Floats:
-    return gaussians.marker_logits[:keys].sigmoid().numpy()
-
-
-def _summarize(observed: Floats, owners: Ints) -> tuple[Floats, Ints]:
+def _summarize(observed: Floats, owners: Ints, min_similarity: float) -> tuple[Floats, Ints]:
     """Each landmark's mean descriptor, and a second for the observations that look unlike it."""
     means, landmarks = _means(observed, owners)
-    unlike = dot(observed, means[np.searchsorted(landmarks, owners)]) < SAME_LOOK
+    unlike = dot(observed, means[np.searchsorted(landmarks, owners)]) < min_similarity
     others, their_landmarks = _means(observed[unlike], owners[unlike])
     return np.concatenate([means, others]), np.concatenate([landmarks, their_landmarks])
 

@@ -1,5 +1,5 @@
 """A map's surface as triangles: `make_mesh(site)`."""
 
-from wheresplat_mapping.mesh.make import Mesh, make_mesh
+from wheresplat_mapping.mesh.make import Mesh, MeshOptions, make_mesh
 
-__all__ = ["Mesh", "make_mesh"]
+__all__ = ["Mesh", "MeshOptions", "make_mesh"]

@@ -14,7 +14,6 @@ from wheresplat.geometry.viewpoints import dot
 from wheresplat.maps.renderer import Renderer
 from wheresplat_mapping.mesh.stereo import Stereo
 
-AREA = 80_000  # px^2 of a depth map, roughly: a pixel is then about a default voxel
 AGREEMENT = 0.01  # between two depths, as a share of them
 MIN_FACING = 0.1  # the cosine of a rendered normal with its ray, at least
 SPLAT_TRUST = 0.05  # beside 1 for a confirmed depth
@@ -53,9 +52,9 @@ class DepthMap:
 class DepthMaps:
     """Stereo's results wait in `scratch`, so that memory does not grow with the keyframes."""
 
-    def __init__(self, renderer: Renderer, scratch: Path) -> None:
+    def __init__(self, renderer: Renderer, scratch: Path, area: int) -> None:
         self._renderer, self._scratch, self._site = renderer, scratch, renderer.map
-        self._stereo = Stereo(renderer.map)
+        self._stereo, self._area = Stereo(renderer.map), area
         self._neighbours: dict[int, Ints] = {}
 
     def rendered(self, view: int) -> DepthMap:
@@ -97,7 +96,7 @@ class DepthMaps:
     def _lattice(self, view: int) -> tuple[Camera, int]:
         """The camera of every `step`th pixel of a keyframe, from the one at `step // 2`."""
         camera = self._site.keyframes[view].camera
-        step = max(1, round(math.sqrt(camera.width * camera.height / AREA)))
+        step = max(1, round(math.sqrt(camera.width * camera.height / self._area)))
         centre = (camera.principal_point - step // 2 - 0.5) / step + 0.5
         size = camera.width // step, camera.height // step
         return Camera.pinhole(*size, *camera.focal / step, *centre), step

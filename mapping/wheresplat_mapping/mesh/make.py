@@ -20,7 +20,12 @@ from wheresplat_mapping.progress import Progress, reported, silent
 
 VOXEL, MIN_VOXEL, MAX_VOXEL = 0.005, 0.002, 0.1  # in median depths, the map's own unit
 REACH = 1000  # voxels from a keyframe; further off, a few pixels would fill many blocks
-MAX_BLOCKS = 150_000  # at 11 kB each
+
+
+@dataclass(frozen=True, kw_only=True)
+class MeshOptions:
+    depth_area: int = 80_000  # px^2 of a depth map, roughly: a pixel is then about a default voxel
+    max_blocks: int = 150_000  # at 11 kB each
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,9 +37,15 @@ class Mesh:
 
 
 def make_mesh(
-    site: Map, *, voxel: float | None = None, device: str = "auto", progress: Progress = silent
+    site: Map,
+    *,
+    voxel: float | None = None,
+    options: MeshOptions | None = None,
+    device: str = "auto",
+    progress: Progress = silent,
 ) -> Mesh:
     """The surface that the keyframes see. By default, voxels grow to suit a large site."""
+    options = options or MeshOptions()
     frame, views = site.world_from_map, range(len(site.keyframes))
     size = VOXEL if voxel is None else voxel / frame.scale
     if not MIN_VOXEL <= size <= MAX_VOXEL:
@@ -42,8 +53,8 @@ def make_mesh(
         raise InputError(f"this map's voxels can be from {low:.3g} to {high:.3g}, not {voxel}")
     renderer = Renderer(site, device=device)
     with TemporaryDirectory() as scratch:
-        depths = DepthMaps(renderer, Path(scratch))
-        while not _fits(map(depths.rendered, reported(views, "Sizing the mesh", progress)), size):
+        depths = DepthMaps(renderer, Path(scratch), options.depth_area)
+        while not _fits(depths, reported(views, "Sizing the mesh", progress), size, options):
             if voxel:
                 raise InputError(f"voxels of {voxel:g} make too large a mesh; try {2 * voxel:g}")
             size *= math.sqrt(2)
@@ -61,10 +72,11 @@ def make_mesh(
     return Mesh(frame.apply(size * vertices), faces, colours, size * frame.scale)
 
 
-def _fits(views: Iterable[DepthMap], size: float) -> bool:
+def _fits(depths: DepthMaps, views: Iterable[int], size: float, options: MeshOptions) -> bool:
     blocks = np.empty(0, np.int64)
     for view in views:
-        if len(blocks := np.union1d(blocks, _blocks(view, size))) > MAX_BLOCKS:
+        blocks = np.union1d(blocks, _blocks(depths.rendered(view), size))
+        if len(blocks) > options.max_blocks:
             return False
     return True
 

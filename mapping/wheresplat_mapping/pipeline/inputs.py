@@ -22,12 +22,14 @@ def prepare_capture(
     with naming_os_errors(path):
         given = read_given(path, options.camera, options.points, options.splat)
         if isinstance(given, BareSplat):
-            return render_capture(given.splat, given.listing, options.camera, scratch, progress)
+            return render_capture(
+                given.splat, given.listing, options.camera, options.splat_import, scratch, progress
+            )
         return given or _by_sfm(path, scratch, options, progress)
 
 
 def _by_sfm(path: Path, scratch: Path, options: BuildOptions, progress: Progress) -> Capture:
-    capture = reconstruct_capture(path, options.camera, scratch, progress)
+    capture = reconstruct_capture(path, options.camera, options.sfm, scratch, progress)
     capture = replace(with_companions(capture, folder_of(path)), from_sfm=True)
     if path.is_dir() and (clouds := files_in(path, *SUFFIXES)):
         names = ", ".join(map(str, clouds))

@@ -64,14 +64,16 @@ class Stages:
         return source
 
     def map(self, source: Capture, network: Network) -> Map:
-        photos = self._photos(source)
+        options, photos = self._options, self._photos(source)
         work, extractor = Work(self._folder, source.photos), make_extractor(*network, self._device)
         count = budget(self._preset.landmarks, len(photos))
 
         geometry = self._triangulate(work, photos, network, extractor, count)
         priors = check_depth_priors(geometry, source.cloud, self._note)
         splat = self._train(work, source, geometry, priors)
-        landmarks, observations = select_landmarks(geometry, splat.gaussians, count)
+        landmarks, observations = select_landmarks(
+            geometry, splat.gaussians, count, options.landmarks
+        )
         field = distil(splat.gaussians, geometry, extractor, self._device, self._progress)
         frame, units = self._frame(source, geometry.views.world_from_map, priors)
 
@@ -81,8 +83,8 @@ class Stages:
         record = {"left_out": source.left_out}
         site = Map(*parts, *network, frame, units, source.earth, record)
         site = replace(site, background=splat.background, field=field)
-        if self._options.compact:
-            return compacted(site, self._options.seed, self._device, self._progress)
+        if options.compact:
+            return compacted(site, options.compaction, options.seed, self._device, self._progress)
         return site
 
     def checked(self, site: Map) -> Map:
@@ -102,10 +104,11 @@ class Stages:
     ) -> Geometry:
         """With only the tracks that will have key Gaussians."""
         weights = Container({}, {name: t.numpy() for name, t in network.weights.items()})
+        options = self._options.triangulation
         packed = work.stage(
             "geometry",
-            (network.features, weights.checksum(), self._preset.max_area),
-            lambda: find_geometry(photos, extractor, self._device, self._progress).pack(),
+            (network.features, weights.checksum(), self._preset.max_area, options),
+            lambda: find_geometry(photos, extractor, options, self._device, self._progress).pack(),
         )
         geometry = Geometry.unpack(packed, photos)
         keys = best_tracks(geometry.tracks, round(KEYS_PER_LANDMARK * landmarks))
@@ -114,15 +117,16 @@ class Stages:
     def _train(
         self, work: Work, source: Capture, geometry: Geometry, priors: DepthPriors
     ) -> Trained:
-        preset, seed = self._preset, self._options.seed
+        preset, options, seed = self._preset, self._options.training, self._options.seed
         device, progress = self._device, self._progress
 
         def compute() -> Container:
             if source.splat:
                 return Trained(import_splat(source.splat, geometry, device, progress)).pack()
-            return train_site(geometry, priors, preset, seed, device, progress).pack()
+            return train_site(geometry, priors, preset, options, seed, device, progress).pack()
 
-        return Trained.unpack(work.stage("splat", (preset, seed, fingerprint(source)), compute))
+        settings = preset, options, seed, fingerprint(source)
+        return Trained.unpack(work.stage("splat", settings, compute))
 
     def _frame(
         self, source: Capture, frame: Similarity, priors: DepthPriors

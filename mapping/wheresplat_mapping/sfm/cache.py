@@ -19,13 +19,13 @@ from wheresplat_mapping.capture.model import Capture, PosedPhoto
 
 
 class Cache:
-    """A folder named after the inputs' content, which holds the poses and any video frames."""
+    """A folder named after the inputs and settings, which holds the poses and any video frames."""
 
     def __init__(
-        self, scratch: Path, home: Path, inputs: dict[str, Path], camera: Camera | None
+        self, scratch: Path, home: Path, inputs: dict[str, Path], settings: object
     ) -> None:
         """`home` is the capture's folder."""
-        key = _digest((version("wheresplat"), camera, list(inputs)), inputs.values())
+        key = _digest((version("wheresplat"), settings, list(inputs)), inputs.values())
         self.folder = scratch / f"poses-{key[:16]}"
         self._file, self._home, self._inputs = self.folder / "poses.stage", home, inputs
 

@@ -20,10 +20,10 @@ from wheresplat.io.photos import read_photo
 from wheresplat_mapping.capture.model import PosedPhoto
 from wheresplat_mapping.capture.planes import read_valid
 from wheresplat_mapping.frames.exif import Fix, read_fix, read_maker
+from wheresplat_mapping.options import SfmOptions
 from wheresplat_mapping.sfm.matching import DESCRIPTOR_LENGTH, distinct
 
 PHOTO_AREA, VIDEO_AREA = 1_500_000, 400_000  # pixels, at most; video has less detail for its size
-PHOTO_KEYPOINTS, VIDEO_KEYPOINTS = 5000, 2500
 FEW_IMAGES = 12  # so few get twice the keypoints: they can afford it, and have little else to go on
 MIN_KEYPOINTS = 30
 MASK_MARGIN_PX = 8
@@ -58,9 +58,12 @@ class SfmImage:
         return _zoomed(camera, self.size)
 
 
-def read_image(source: Source, given: Camera | None, image_count: int) -> SfmImage:
+def read_image(
+    source: Source, given: Camera | None, image_count: int, options: SfmOptions
+) -> SfmImage:
     """Raises InputError if the photo is of no use, with a message that does not name it."""
-    area, count = (VIDEO_AREA, VIDEO_KEYPOINTS) if source.video else (PHOTO_AREA, PHOTO_KEYPOINTS)
+    area = VIDEO_AREA if source.video else PHOTO_AREA
+    count = options.video_keypoints if source.video else options.photo_keypoints
     count *= 2 if image_count <= FEW_IMAGES else 1
     try:
         photo = read_photo(source.path, colour=False, min_area=area)

@@ -8,19 +8,18 @@ import pymap3d
 from scipy.spatial import KDTree
 
 from wheresplat.arrays import Floats, Ints
+from wheresplat_mapping.options import SfmOptions
 from wheresplat_mapping.sfm.images import SfmImage
 
 Pair = tuple[int, int]  # the lower index first
 
-ORDER_GAPS = (1, 2, 3)
 NEAREST = 6  # by GPS
-MOST_ALIKE = 8
 RETRIES = 30  # further look-alikes, for an image that the first choice did not register
 WORDS = 32
 TRAINING_DESCRIPTORS = 20_000
 
 
-def rank_by_retrieval(images: Sequence[SfmImage]) -> Ints:
+def rank_by_retrieval(images: Sequence[SfmImage], options: SfmOptions) -> Ints:
     """(images, K) the images most like each, best first, going by their VLAD vectors."""
     step = max(1, sum(len(image.pixels) for image in images) // TRAINING_DESCRIPTORS)
     sample = np.concatenate([image.descriptors[::step] for image in images]).astype(np.float32)
@@ -29,14 +28,15 @@ def rank_by_retrieval(images: Sequence[SfmImage]) -> Ints:
     vlads = np.array([_vlad(image.descriptors.astype(np.float32), words) for image in images])
     vlads -= vlads.mean(0)
     faiss.normalize_L2(vlads)
-    count = min(len(images), 1 + MOST_ALIKE + RETRIES)
+    count = min(len(images), 1 + options.retrieved_pairs + RETRIES)
     ranked: Ints = faiss.knn(vlads, vlads, count, faiss.METRIC_INNER_PRODUCT)[1]
     return ranked
 
 
-def first_pairs(images: Sequence[SfmImage], ranked: Ints) -> set[Pair]:
-    pairs = [(a, a + gap) for gap in ORDER_GAPS for a in range(len(images) - gap)]
-    pairs += [(a, b) for a, row in enumerate(ranked[:, : 1 + MOST_ALIKE].tolist()) for b in row]
+def first_pairs(images: Sequence[SfmImage], ranked: Ints, options: SfmOptions) -> set[Pair]:
+    pairs = [(a, a + gap) for gap in options.sequential_gaps for a in range(len(images) - gap)]
+    retrieved = ranked[:, : 1 + options.retrieved_pairs].tolist()
+    pairs += [(a, b) for a, row in enumerate(retrieved) for b in row]
     fixes = {index: image.fix.geodetic for index, image in enumerate(images) if image.fix}
     if len(fixes) > NEAREST:
         places = np.column_stack(pymap3d.geodetic2ecef(*np.transpose(list(fixes.values()))))

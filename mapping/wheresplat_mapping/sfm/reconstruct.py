@@ -12,6 +12,7 @@ from wheresplat_mapping.capture.model import Capture
 from wheresplat_mapping.capture.photo_folder import counted, folder_of, photo_files
 from wheresplat_mapping.frames.gps import georeference, move_capture
 from wheresplat_mapping.frames.levelling import level
+from wheresplat_mapping.options import SfmOptions
 from wheresplat_mapping.progress import Progress
 from wheresplat_mapping.sfm.cache import Cache
 from wheresplat_mapping.sfm.images import SfmImage, Source, read_image
@@ -22,14 +23,14 @@ MIN_PHOTOS = 3
 
 
 def reconstruct_capture(
-    path: Path, camera: Camera | None, scratch: Path, progress: Progress
+    path: Path, camera: Camera | None, options: SfmOptions, scratch: Path, progress: Progress
 ) -> Capture:
     """Pose a video, or a folder's photos and videos, in a level frame or, with GPS, in
     east-north-up metres. Video frames and the result are kept in `scratch`, and reused."""
     inputs, others = _list_inputs(path, scratch)
-    cache = Cache(scratch, folder_of(path), inputs, camera)
+    cache = Cache(scratch, folder_of(path), inputs, (camera, options))
     if (capture := cache.read()) is None:
-        capture = _reconstruct(inputs, camera, cache, progress)
+        capture = _reconstruct(inputs, camera, options, cache, progress)
     skipped = counted("files that are neither photos nor videos", others)
     return replace(capture, notes=(*skipped, *capture.notes))
 
@@ -50,7 +51,11 @@ def _list_inputs(path: Path, scratch: Path) -> tuple[dict[str, Path], list[str]]
 
 
 def _reconstruct(
-    inputs: dict[str, Path], camera: Camera | None, cache: Cache, progress: Progress
+    inputs: dict[str, Path],
+    camera: Camera | None,
+    options: SfmOptions,
+    cache: Cache,
+    progress: Progress,
 ) -> Capture:
     from wheresplat_mapping.sfm.registration import register_images  # resuming needs no pycolmap
 
@@ -58,7 +63,7 @@ def _reconstruct(
 
     def read(source: Source) -> SfmImage | None:
         try:
-            return read_image(source, camera, len(sources))
+            return read_image(source, camera, len(sources), options)
         except InputError as error:
             left_out[source.name] = str(error)
             return None
@@ -70,7 +75,7 @@ def _reconstruct(
             f"recovering poses needs at least {MIN_PHOTOS} usable photos or distinct video "
             f"frames, taken a step apart, and there are {len(images)}{causes}"
         )
-    registered = register_images(images, camera is not None, cache.folder, progress)
+    registered = register_images(images, camera is not None, options, cache.folder, progress)
     left_out = dict(sorted((left_out | registered.left_out).items()))
     notes.append(
         f"Recovered the poses of {len(registered.photos)} of {len(sources)} photos, with a mean "

@@ -11,6 +11,7 @@ from wheresplat.errors import InputError
 from wheresplat.geometry import Camera, Pose
 from wheresplat.geometry.viewpoints import dot, unit
 from wheresplat_mapping.capture.model import PosedPhoto
+from wheresplat_mapping.options import SfmOptions
 from wheresplat_mapping.progress import Progress
 from wheresplat_mapping.sfm.colmap import camera_of, pycolmap
 from wheresplat_mapping.sfm.images import SfmImage, share_cameras
@@ -44,11 +45,16 @@ class Registration:
 
 
 def register_images(
-    images: Sequence[SfmImage], calibrated: bool, scratch: Path, progress: Progress
+    images: Sequence[SfmImage],
+    calibrated: bool,
+    options: SfmOptions,
+    scratch: Path,
+    progress: Progress,
 ) -> Registration:
-    graph, ranked, owners = ViewGraph(images), rank_by_retrieval(images), share_cameras(images)
+    graph, owners = ViewGraph(images), share_cameras(images)
+    ranked = rank_by_retrieval(images, options)
     known = Known.LENS if calibrated else Known.NOTHING
-    graph.add(first_pairs(images, ranked), progress)
+    graph.add(first_pairs(images, ranked, options), progress)
     if is_pure_rotation(graph):
         raise InputError(NO_PARALLAX)
     model = find_model(graph, owners, known, scratch, progress)

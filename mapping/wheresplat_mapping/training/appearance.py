@@ -22,7 +22,6 @@ RATE = 1e-2
 SKY_RATE = 8e-2
 FIRST_CODE = 0.3  # a deviation: at zero, neither a code nor a Gaussian's lights would learn
 PROBE_CELL = 8  # px, over which a track's brightness is taken
-VARIED_LIGHT = 0.045  # of `light_variation`
 TRANSIENT_CELL = 8  # px
 TRANSIENT_ERROR = 3.0  # times the capture's usual error
 MAX_TRANSIENT_SHARE = 0.4

@@ -10,6 +10,7 @@ from scipy.spatial import KDTree
 from wheresplat.arrays import Floats, Ints
 from wheresplat.splats import Gaussians
 from wheresplat.splats.harmonics import brightened, shade
+from wheresplat_mapping.options import TrainingOptions
 from wheresplat_mapping.presets import Preset, budget
 from wheresplat_mapping.progress import Progress
 from wheresplat_mapping.training.partition import partition
@@ -17,7 +18,6 @@ from wheresplat_mapping.training.trainer import Trained, train
 from wheresplat_mapping.triangulation.depth_priors import DepthPriors
 from wheresplat_mapping.triangulation.geometry import Geometry
 
-BLOCK_VIEWS = 150
 MIN_SHARED_KEYS = 100  # from which two blocks' exposures are compared
 
 
@@ -25,15 +25,16 @@ def train_site(
     geometry: Geometry,
     priors: DepthPriors,
     preset: Preset,
+    options: TrainingOptions,
     random_seed: int,
     device: torch.device,
     progress: Progress,
 ) -> Trained:
     """As `train`, for a site of any size."""
     views, tracks = geometry.views, geometry.tracks
-    if len(views) <= BLOCK_VIEWS:
-        return train(geometry, priors, preset, random_seed, device, progress)
-    split = partition(tracks, views.viewpoints.centres, BLOCK_VIEWS)
+    if len(views) <= options.block_views:
+        return train(geometry, priors, preset, options, random_seed, device, progress)
+    split = partition(tracks, views.viewpoints.centres, options)
     observations = tracks.rows_by_view(len(views))
     views.photos.picture.cache_clear()  # each block has a cache of its own
     parts, seen = [], []
@@ -44,6 +45,7 @@ def train_site(
             part,
             priors.around(part),
             _shared_out(preset, share, len(members), len(views)),
+            options,
             random_seed,
             device,
             partial(_report, progress, block, len(split.views)),

@@ -10,16 +10,14 @@ from wheresplat.splats.planes import depth_normals
 from wheresplat_mapping.training.targets import Target
 
 SSIM_WEIGHT = 0.2
-DEPTH_WEIGHT = 1.0
 MARKER_WEIGHT = 0.02
 SKY_WEIGHT, SOLID_WEIGHT = 0.15, 0.05  # against alpha in the sky, and against its lack elsewhere
-NORMAL_WEIGHT = 0.2
-EARLY_NORMALS = 1.6  # times that, while surfaces are still being flattened
+EARLY_NORMALS = 1.6  # times the normal loss, while surfaces are still being flattened
 MAX_DISAGREEMENT = 0.15  # 1 - cosine: about 30 degrees
 NORMAL_STRIDE = 2  # px between the depths that a normal is taken from
 
 
-def view_loss(drawn: Rendering, colour: Tensor, target: Target) -> Tensor:
+def view_loss(drawn: Rendering, colour: Tensor, target: Target, depth_weight: float) -> Tensor:
     """`colour` is the render's under the view's own appearance."""
     colour = torch.lerp(target.photo, colour, target.valid)
     depth_error = (drawn.depth * target.inverse_depth - 1).abs().clamp_max(0.5)
@@ -27,7 +25,7 @@ def view_loss(drawn: Rendering, colour: Tensor, target: Target) -> Tensor:
     cross_entropy = -torch.lerp((1 - marker).log(), marker.log(), target.markers)
     alpha_cost = (SKY_WEIGHT + SOLID_WEIGHT) * target.sky - SOLID_WEIGHT
     per_pixel = (MARKER_WEIGHT * cross_entropy).addcmul(alpha_cost, drawn.alpha)
-    per_pixel = per_pixel.addcmul(target.trust, depth_error, value=DEPTH_WEIGHT)
+    per_pixel = per_pixel.addcmul(target.trust, depth_error, value=depth_weight)
     loss: Tensor = (
         (1 - SSIM_WEIGHT) * F.l1_loss(colour, target.photo)
         + SSIM_WEIGHT * (1 - ssim(colour, target.photo))
@@ -36,7 +34,7 @@ def view_loss(drawn: Rendering, colour: Tensor, target: Target) -> Tensor:
     return loss
 
 
-def normal_loss(drawn: Rendering, camera: Camera, sharpening: bool) -> Tensor:
+def normal_loss(drawn: Rendering, camera: Camera, sharpening: bool, weight: float) -> Tensor:
     """How far the Gaussians' own normals are from those of the surface that they make together."""
     step = NORMAL_STRIDE
     depth, alpha, normals = (
@@ -47,8 +45,8 @@ def normal_loss(drawn: Rendering, camera: Camera, sharpening: bool) -> Tensor:
     agreement = (depth_normals(1 / depth.clamp_min(1e-2), coarse) * normals[:, 1:-1, 1:-1]).sum(0)
     residuals = alpha[1:-1, 1:-1] - agreement
     if sharpening:  # across a jump in depth they should not agree
-        return NORMAL_WEIGHT * residuals.clamp_max(MAX_DISAGREEMENT).mean()
-    return EARLY_NORMALS * NORMAL_WEIGHT * residuals.mean()
+        return weight * residuals.clamp_max(MAX_DISAGREEMENT).mean()
+    return EARLY_NORMALS * weight * residuals.mean()
 
 
 def ssim(a: Tensor, b: Tensor) -> Tensor:

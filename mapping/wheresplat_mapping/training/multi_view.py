@@ -12,10 +12,10 @@ from wheresplat.geometry import Camera
 from wheresplat.geometry.viewpoints import unit
 from wheresplat.splats import Rendering
 from wheresplat.splats.planes import pixel_rays
+from wheresplat_mapping.options import TrainingOptions
 from wheresplat_mapping.training.targets import GUIDE_CELL
 from wheresplat_mapping.triangulation.geometry import Geometry
 
-NCC_WEIGHT, ROUND_TRIP_WEIGHT = 0.15, 0.03
 NEIGHBOURS = 4
 GOOD_PARALLAX = np.radians(12)
 PIXELS_PER_PATCH = 80
@@ -26,8 +26,8 @@ VISIBLE_PX = 3.0  # a round trip with a larger residual has met another surface
 
 
 class MultiViewLoss:
-    def __init__(self, geometry: Geometry, device: torch.device) -> None:
-        self._views, self._device = geometry.views, device
+    def __init__(self, geometry: Geometry, options: TrainingOptions, device: torch.device) -> None:
+        self._views, self._options, self._device = geometry.views, options, device
         self._neighbours = _neighbours(geometry)
         # The inverse depth last rendered in each part of each view: it saves a second render.
         self._memory = [
@@ -78,7 +78,8 @@ class MultiViewLoss:
         visible = (residual_px < VISIBLE_PX) & (remembered > 0)
         weights: Tensor = visible * (-residual_px.detach() / VISIBLE_PX).exp()
         textured = (energy_a > MIN_CONTRAST**2) & (ncc > MIN_NCC)
-        costs: Tensor = NCC_WEIGHT * textured * (1 - ncc) + ROUND_TRIP_WEIGHT * residual_px
+        photometric = self._options.ncc_weight * textured * (1 - ncc)
+        costs: Tensor = photometric + self._options.round_trip_weight * residual_px
         return (costs * weights).mean()
 
     @torch.no_grad()

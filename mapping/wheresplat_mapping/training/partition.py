@@ -7,9 +7,9 @@ from scipy.sparse import coo_array, csr_array
 from scipy.spatial import KDTree
 
 from wheresplat.arrays import Floats, Ints
+from wheresplat_mapping.options import TrainingOptions
 from wheresplat_mapping.triangulation import Tracks
 
-SAME_PLACE = 0.5  # of a group's inner ties: tied this much to another, it joins that at any size
 NEAR_VIEWS, NEAR_TIE = 8, 1e-3  # in shared tracks: a view that shares none still joins a block
 NEAR_TRACKS = 24  # that vote on a track's block, so that borders are smooth
 OVERLAP_SHARE = 0.15  # of a view's tracks: a block that owns so many also trains on that view
@@ -21,11 +21,11 @@ class Partition:
     owners: Ints  # (T,) the block that draws each track and its surroundings
 
 
-def partition(tracks: Tracks, centres: Floats, max_views: int) -> Partition:
-    """Blocks have up to `max_views` views besides their overlap, unless all show one place."""
+def partition(tracks: Tracks, centres: Floats, options: TrainingOptions) -> Partition:
+    """Blocks have up to `block_views` views besides their overlap, unless all show one place."""
     ones = np.ones(len(tracks.views), np.float32)
     seen = csr_array((ones, (tracks.tracks, tracks.views)), shape=(len(tracks), len(centres)))
-    groups = _group(seen.T @ seen + _near_ties(centres), max_views)
+    groups = _group(seen.T @ seen + _near_ties(centres), options)
     votes = seen @ _members(groups)
     near = KDTree(tracks.points).query(tracks.points, min(NEAR_TRACKS, len(tracks)))[1]
     # Only a block that sees a track may own it: its neighbours may be behind a wall.
@@ -36,14 +36,14 @@ def partition(tracks: Tracks, centres: Floats, max_views: int) -> Partition:
     return Partition([np.flatnonzero(column) for column in trains.T], owners)
 
 
-def _group(ties: csr_array, max_views: int) -> Ints:
+def _group(ties: csr_array, options: TrainingOptions) -> Ints:
     """Each view's group, by average linkage: in each round, groups that prefer each other join."""
     groups = np.arange(ties.shape[0])
     while True:
         sizes, pairs = np.bincount(groups), coo_array(ties)
         (a, b), inner = pairs.coords, ties.diagonal()
-        same_place = pairs.data > SAME_PLACE * np.minimum(inner[a], inner[b])
-        allowed = (a < b) & ((sizes[a] + sizes[b] <= max_views) | same_place)
+        same_place = pairs.data > options.same_place * np.minimum(inner[a], inner[b])
+        allowed = (a < b) & ((sizes[a] + sizes[b] <= options.block_views) | same_place)
         if not allowed.any():
             return groups
         a, b, strengths = a[allowed], b[allowed], pairs.data[allowed]

@@ -9,9 +9,10 @@ from torch import Tensor
 
 from wheresplat.maps.container import Container
 from wheresplat.splats import Gaussians, render
+from wheresplat_mapping.options import TrainingOptions
 from wheresplat_mapping.presets import Preset, budget
 from wheresplat_mapping.progress import Progress, reported
-from wheresplat_mapping.training.appearance import LIGHTS, VARIED_LIGHT, Appearance, light_variation
+from wheresplat_mapping.training.appearance import LIGHTS, Appearance, light_variation
 from wheresplat_mapping.training.densification import DensificationStrategy
 from wheresplat_mapping.training.losses import normal_loss, view_loss
 from wheresplat_mapping.training.multi_view import MultiViewLoss
@@ -50,13 +51,14 @@ def train(
     geometry: Geometry,
     priors: DepthPriors,
     preset: Preset,
+    options: TrainingOptions,
     random_seed: int,
     device: torch.device,
     progress: Progress,
 ) -> Trained:
     views = geometry.views
     rng, generator = np.random.default_rng(random_seed), torch.Generator().manual_seed(random_seed)
-    lights = LIGHTS if light_variation(geometry) > VARIED_LIGHT else 0
+    lights = LIGHTS if light_variation(geometry) > options.varied_light else 0
     observations = geometry.tracks.rows_by_view(len(views))
     guides = [
         make_guide(geometry, view, observations[view], priors, with_sky=lights > 0)
@@ -67,7 +69,7 @@ def train(
     gaussians = gaussians.with_harmonics((preset.harmonic_degree + 1) ** 2).with_lights(lights)
     strategy = DensificationStrategy(gaussians, keys=len(geometry.tracks))
     appearance = Appearance(len(views), gaussians, generator)
-    multi_view_loss = MultiViewLoss(geometry, device)
+    multi_view_loss = MultiViewLoss(geometry, options, device)
 
     area = sum(camera.width * camera.height for camera in views.cameras)
     steps = max(preset.min_steps, round(preset.passes * area / preset.step_area))
@@ -84,9 +86,10 @@ def train(
         drawn = render(gaussians, target.camera, pose, extra, planes=True)
         drawn.projected.centres.retain_grad()
         colour = appearance.colour(view, drawn, target, pose)
-        loss = view_loss(drawn, colour, appearance.without_transients(colour, target))
+        lasting = appearance.without_transients(colour, target)
+        loss = view_loss(drawn, colour, lasting, options.depth_weight)
         if reduction == 1:
-            loss = loss + normal_loss(drawn, target.camera, sharpening)
+            loss = loss + normal_loss(drawn, target.camera, sharpening, options.normal_weight)
             loss = loss + multi_view_loss(view, drawn, target.camera, rng)
         loss.backward()
         strategy.step(drawn.projected, done)

@@ -13,13 +13,12 @@ from wheresplat.features.roll import extract_rolled
 from wheresplat.geometry import Camera, Pose, Similarity
 from wheresplat.maps.container import Container, flatten
 from wheresplat_mapping.capture.views import Photos, Views
+from wheresplat_mapping.options import TriangulationOptions
 from wheresplat_mapping.progress import Progress, reported
 from wheresplat_mapping.triangulation import Tracks, track_views
 from wheresplat_mapping.triangulation.matching import match_views
 from wheresplat_mapping.triangulation.pose_faults import likely_fault
 
-PIXELS_PER_KEYPOINT = 150
-MAX_KEYPOINTS = 8192
 MIN_TRACKS = 50
 MIN_AGREEMENT = 0.15  # of neighbours' matches with the poses; wrong poses score under 0.1
 
@@ -71,19 +70,23 @@ class Geometry:
 
 
 def find_geometry(
-    photos: Photos, extractor: Extractor, device: torch.device, progress: Progress
+    photos: Photos,
+    extractor: Extractor,
+    options: TriangulationOptions,
+    device: torch.device,
+    progress: Progress,
 ) -> Geometry:
     centres = np.array([photo.cam_from_world.centre for photo in photos.posed])
     origin = centres.mean(0)
     spread = float(np.linalg.norm(centres - origin, axis=1).mean())
     if not spread > 1e-12 * np.abs(centres).max():
         raise InputError("the photos were all taken from one spot; move sideways between them")
-    cameras, features = _detect(photos, extractor, progress)
+    cameras, features = _detect(photos, extractor, options, progress)
     keypoints, features = _pooled(features)
     views = Views(photos, cameras, _frame(spread, origin))
-    matches = match_views(views.viewpoints, features, progress)
+    matches = match_views(views.viewpoints, features, options, progress)
     if matches.agreement < MIN_AGREEMENT:
-        if fault := likely_fault(views, features, MIN_AGREEMENT):
+        if fault := likely_fault(views, features, options, MIN_AGREEMENT):
             raise InputError(f"the poses do not fit the photos, and seem to be {fault}")
         raise InputError(
             f"only {matches.agreement:.0%} of the matches between neighbouring photos fit their "
@@ -102,13 +105,13 @@ def find_geometry(
 
 
 def _detect(
-    photos: Photos, extractor: Extractor, progress: Progress
+    photos: Photos, extractor: Extractor, options: TriangulationOptions, progress: Progress
 ) -> tuple[list[Camera], list[Features]]:
     cameras, features, rolls = [], [], photos.upright_rolls()
     for view in reported(range(len(photos)), "Finding keypoints", progress):
         grey = photos.grey(view)
         cameras.append(grey.camera)
-        count = min(MAX_KEYPOINTS, grey.pixels.size // PIXELS_PER_KEYPOINT)
+        count = min(options.max_keypoints, grey.pixels.size // options.pixels_per_keypoint)
         found = extract_rolled(extractor, grey.pixels, count, rolls[view])
         features.append(replace(found, descriptors=found.descriptors.half()))  # all are held
     return cameras, features

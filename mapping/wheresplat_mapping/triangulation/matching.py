@@ -9,12 +9,10 @@ from torch import Tensor
 from wheresplat.arrays import Floats, Ints, Mask
 from wheresplat.features import Features
 from wheresplat.geometry.viewpoints import Viewpoints, dot, unit
+from wheresplat_mapping.options import TriangulationOptions
 from wheresplat_mapping.progress import Progress, reported
 
-# A view is matched with its nearest neighbours, and with a few further off for their parallax.
-NEIGHBOUR_RANKS = (1, 2, 3, 4, 6, 9, 14, 22, 36)
 MAX_AXIS_DEGREES = 90
-EPIPOLAR_PX = 4.0
 NEARBY_VIEWS = 1000  # by position alone, among which a view's neighbours are sought
 MAX_NEIGHBOURS, SURE_NEIGHBOURS = 200, 16  # the latter are taken to overlap it, linked or not
 LINK_SHARE = 0.15  # of a pair's matches, that fit the poses; photos of different places score less
@@ -28,12 +26,17 @@ class Matches:
     agreement: float  # the share of the nearest neighbours' matches that fit the poses
 
 
-def match_views(viewpoints: Viewpoints, features: list[Features], progress: Progress) -> Matches:
+def match_views(
+    viewpoints: Viewpoints,
+    features: list[Features],
+    options: TriangulationOptions,
+    progress: Progress,
+) -> Matches:
     ranks: dict[tuple[int, int], int] = {}
     nearest = _nearest_views(viewpoints)
     for a, others in enumerate(nearest):
-        for rank, b in enumerate(others[: NEIGHBOUR_RANKS[-1]].tolist(), 1):
-            if rank in NEIGHBOUR_RANKS:
+        for rank, b in enumerate(others[: max(options.neighbour_ranks)].tolist(), 1):
+            if rank in options.neighbour_ranks:
                 pair = min(a, b), max(a, b)
                 ranks[pair] = min(rank, ranks.get(pair, rank))
     partners: list[dict[int, Ints]] = [{} for _ in features]
@@ -44,7 +47,7 @@ def match_views(viewpoints: Viewpoints, features: list[Features], progress: Prog
         errors = _epipolar_errors(
             viewpoints[a], features[a].pixels[in_a], viewpoints[b], features[b].pixels[in_b]
         )
-        fits = errors < EPIPOLAR_PX
+        fits = errors < options.epipolar_px
         share = fits.sum() / max(1, len(fits))
         if ranks[a, b] == 1:
             shares.append(share)

@@ -9,6 +9,7 @@ from wheresplat.features import Features
 from wheresplat.geometry import Pose
 from wheresplat.geometry.viewpoints import Viewpoints
 from wheresplat_mapping.capture.views import Views
+from wheresplat_mapping.options import TriangulationOptions
 from wheresplat_mapping.progress import silent
 from wheresplat_mapping.triangulation.matching import match_views
 
@@ -37,7 +38,9 @@ _AXES = {
 }
 
 
-def likely_fault(views: Views, features: list[Features], min_agreement: float) -> str | None:
+def likely_fault(
+    views: Views, features: list[Features], options: TriangulationOptions, min_agreement: float
+) -> str | None:
     """Words that follow "the poses are", or None if no usual correction makes them fit."""
     first = max(0, (len(views) - SAMPLED_VIEWS) // 2)
     sample = slice(first, first + SAMPLED_VIEWS)
@@ -46,7 +49,8 @@ def likely_fault(views: Views, features: list[Features], min_agreement: float) -
     for order, direction, axes in product(_ORDERS, _DIRECTIONS, _AXES):
         change_of_axes = Pose(_AXES[axes], np.zeros(3))
         poses = [change_of_axes @ _DIRECTIONS[direction](_ORDERS[order](pose)) for pose in given]
-        matches = match_views(Viewpoints.of(views.cameras[sample], poses), features[sample], silent)
+        viewpoints = Viewpoints.of(views.cameras[sample], poses)
+        matches = match_views(viewpoints, features[sample], options, silent)
         faults = direction, axes, order and f"written with {order}"
         agreements[" and ".join(filter(None, faults))] = matches.agreement
     best = max(agreements, key=agreements.__getitem__)

@@ -237,12 +237,12 @@ def test_masks_are_found_in_every_layout_and_are_not_photos(folder, name, pixels
 def test_what_is_masked_or_transparent_leaves_no_trace(folder):
     write_transforms(folder, each=lambda k: {"mask_path": "seg/all.png"})
     save(folder / "seg/all.png", left_hidden())
-    frame, pictures = read_capture(folder).photos[0], []
+    photo, pictures = read_capture(folder).photos[0], []
     for seed in range(2):
         pixels = np.random.default_rng(seed).integers(0, 256, (96, 128, 4), np.uint8)
         pixels[30:, 64:], pixels[:30, :, 3], pixels[30:, :, 3] = 90, 0, 255
         save(folder / "rgba.png", pixels)
-        pictures.append(Photos([replace(frame, path=folder / "rgba.png")], 5_000).picture(0))
+        pictures.append(Photos([replace(photo, path=folder / "rgba.png")], 5_000).picture(0))
     assert np.array_equal(pictures[0].pixels, pictures[1].pixels)
     assert pictures[0].valid.mean() == pytest.approx(66 / 96 / 2, abs=0.04)
 

@@ -5,16 +5,14 @@ from wheresplat import Localizer, Map
 from wheresplat.evaluation.poses import score
 from wheresplat.splats.field import decode
 from wheresplat_mapping.landmarks import compact
+from wheresplat_mapping.options import CompactionOptions
 from wheresplat_mapping.progress import silent
 
 
-def test_a_compact_map_is_smaller_and_still_localizes(
-    site, map_path, localizer, queries, tmp_path, monkeypatch
-):
-    for name, value in {"LANDMARKS": 1500, "KEYFRAME_BYTES": 150_000, "DECODER_STEPS": 100}.items():
-        monkeypatch.setattr(compact, name, value)
+def test_a_compact_map_is_smaller_and_still_localizes(site, map_path, localizer, queries, tmp_path):
+    options = CompactionOptions(landmarks=1500, keyframe_bytes=150_000, decoder_steps=100)
     path = tmp_path / "small.wsmap"
-    compact.compacted(site, 0, localizer.device, silent).save(path)
+    compact.compacted(site, options, 0, localizer.device, silent).save(path)
     small = Map.load(path)
     assert path.stat().st_size < 0.75 * map_path.stat().st_size
     assert len(small.points) == 1500 and len(small.keyframes) < len(site.keyframes)

@@ -14,7 +14,7 @@ from wheresplat.maps.parts import Observations
 from wheresplat.splats import Gaussians
 from wheresplat.splats.harmonics import constant_harmonics
 from wheresplat_mapping.export import export_mesh
-from wheresplat_mapping.mesh import make, make_mesh
+from wheresplat_mapping.mesh import MeshOptions, make, make_mesh
 from wheresplat_mapping.mesh.depths import DepthMaps
 
 CAMERA = Camera.pinhole(160, 120, 200, 200, 80, 60)
@@ -59,12 +59,11 @@ def test_the_mesh_lies_on_the_surfaces_and_faces_the_cameras(stage):
     assert side == pytest.approx(0.2, abs=3 * make.VOXEL)  # a rim's last cube is left out
 
 
-def test_the_photos_correct_a_splat_that_is_off(room, site, tmp_path, monkeypatch):
-    monkeypatch.setattr("wheresplat_mapping.mesh.depths.AREA", 20_000)  # for speed
+def test_the_photos_correct_a_splat_that_is_off(room, site, tmp_path):
     gaussians, pose = site.gaussians, site.keyframes[5].cam_from_map
     nearer = gaussians.means - 0.03 * torch.tensor(pose.rotation[2]).float()
     depths = DepthMaps(
-        Renderer(replace(site, gaussians=replace(gaussians, means=nearer))), tmp_path
+        Renderer(replace(site, gaussians=replace(gaussians, means=nearer))), tmp_path, area=20_000
     )
     for view in range(len(site.keyframes)):
         depths.match(view)
@@ -74,12 +73,11 @@ def test_the_photos_correct_a_splat_that_is_off(room, site, tmp_path, monkeypatc
     assert before < 0.2 and after > 0.6
 
 
-def test_photos_that_do_not_match_leave_the_splat_whole(site, tmp_path, monkeypatch):
-    monkeypatch.setattr("wheresplat_mapping.mesh.depths.AREA", 3000)  # for speed
+def test_photos_that_do_not_match_leave_the_splat_whole(site, tmp_path):
     rotation = Pose.from_quaternion([1, 0.01, 0, 0], [0, 0, 0])
     keyframes = list(site.keyframes)
     keyframes[5] = replace(keyframes[5], cam_from_map=rotation @ keyframes[5].cam_from_map)
-    depths = DepthMaps(Renderer(replace(site, keyframes=tuple(keyframes))), tmp_path)
+    depths = DepthMaps(Renderer(replace(site, keyframes=tuple(keyframes))), tmp_path, area=3000)
     for view in range(len(keyframes)):
         depths.match(view)
     assert np.array_equal(depths.corrected(5).depth, depths.rendered(5).depth)
@@ -93,12 +91,12 @@ def test_places_far_apart_cost_only_their_surfaces(stage):
     assert (local[:, 2] > 300).mean() == pytest.approx(0.5, abs=0.05)
 
 
-def test_a_large_site_gets_larger_voxels_unless_they_were_given(stage, monkeypatch):
-    monkeypatch.setattr(make, "MAX_BLOCKS", 300)
+def test_a_large_site_gets_larger_voxels_unless_they_were_given(stage):
+    options = MeshOptions(max_blocks=300)
     usual = make.VOXEL * stage.world_from_map.scale
-    assert usual < make_mesh(stage).voxel < 3 * usual
+    assert usual < make_mesh(stage, options=options).voxel < 3 * usual
     with pytest.raises(InputError, match="too large a mesh"):
-        make_mesh(stage, voxel=usual)
+        make_mesh(stage, voxel=usual, options=options)
 
 
 @pytest.mark.parametrize("voxel", [0, -1, 1e-6, 1e6, float("nan")])

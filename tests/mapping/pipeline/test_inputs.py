@@ -22,10 +22,10 @@ from wheresplat_mapping.capture.formats.splat import read_splat
 from wheresplat_mapping.capture.model import DepthFile
 from wheresplat_mapping.capture.views import Photos, Views
 from wheresplat_mapping.export import export_splat
+from wheresplat_mapping.options import SplatImportOptions, TriangulationOptions
 from wheresplat_mapping.pipeline.inputs import prepare_capture
 from wheresplat_mapping.presets import PRESETS
 from wheresplat_mapping.progress import silent
-from wheresplat_mapping.training.splat_import import viewpoints
 from wheresplat_mapping.training.splat_import.checks import check_photos
 from wheresplat_mapping.training.targets import make_guide
 from wheresplat_mapping.triangulation.depth_priors import DepthPriors, check_depth_priors
@@ -37,7 +37,7 @@ FAR = Similarity(1.0, Pose.from_quaternion([0.8, 0.1, -0.5, 0.3], [465_000, 5_24
 
 def triangulate(photos, site):
     extractor = make_extractor(site.features, site.weights, CPU)
-    return find_geometry(Photos(photos, 800_000), extractor, CPU, silent)
+    return find_geometry(Photos(photos, 800_000), extractor, TriangulationOptions(), CPU, silent)
 
 
 def errors(site, queries, move=None):
@@ -143,8 +143,7 @@ def test_a_mistaken_convention_is_named(photos, site, change, cause):
         triangulate([replace(f, cam_from_world=change(f.cam_from_world)) for f in photos], site)
 
 
-def test_a_build_uses_depth_and_points_and_avoids_masks(room, photos, scan, tmp_path, monkeypatch):
-    monkeypatch.setitem(PRESETS, "fast", replace(PRESETS["fast"], min_steps=10))
+def test_a_build_uses_depth_and_points_and_avoids_masks(room, photos, scan, tmp_path):
     for name in ("images", "depth"):
         (tmp_path / name).mkdir()
     for photo in photos:
@@ -155,7 +154,8 @@ def test_a_build_uses_depth_and_points_and_avoids_masks(room, photos, scan, tmp_
     write_colmap_text(tmp_path, photos)
     np.savetxt(tmp_path / "scan.xyz", scan[::10])
     Image.fromarray(np.indices((360, 480))[0] < 240).save(tmp_path / "mask.png")
-    notes, options = [], replace(FAST, work=tmp_path / ".work")
+    brief = replace(PRESETS["fast"], min_steps=10)
+    notes, options = [], BuildOptions(preset=brief, work=tmp_path / ".work")
     built = build_map(tmp_path, tmp_path / "a.wsmap", options, note=notes.append)
     assert built.units == "metres" and any("scan.xyz" in line for line in notes)
     assert 200 < built.observations.pixels[:, 1].max() < 240
@@ -189,10 +189,9 @@ def test_a_splat_with_photos_gains_markers(photos, ply, queries, tmp_path):
     assert np.median(errors(built, queries)) < 0.03
 
 
-def test_a_splat_alone_is_seen_from_the_front(ply, queries, tmp_path, monkeypatch):
-    for name, value in {"VIEWS": 8, "FIRST_CANDIDATES": 80, "OFFSPRING": 24}.items():
-        monkeypatch.setattr(viewpoints, name, value)
-    options = replace(FAST, camera=queries[0].camera)
+def test_a_splat_alone_is_seen_from_the_front(ply, queries, tmp_path):
+    search = SplatImportOptions(views=8, first_candidates=80, offspring=24)
+    options = replace(FAST, camera=queries[0].camera, splat_import=search)
     built = build_map(shutil.copy(ply, tmp_path), tmp_path / "a.wsmap", options)
     assert np.median(errors(built, queries)) < 0.1
 

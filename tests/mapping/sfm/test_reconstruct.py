@@ -11,6 +11,7 @@ from wheresplat import Camera, Pose
 from wheresplat.errors import InputError
 from wheresplat.geometry.earth import Georeference
 from wheresplat_mapping.frames.similarity import least_squares, residuals
+from wheresplat_mapping.options import SfmOptions
 from wheresplat_mapping.progress import silent
 from wheresplat_mapping.sfm import matching, reconstruct_capture
 from wheresplat_mapping.sfm.images import SfmImage, Source, read_image
@@ -40,8 +41,8 @@ def save_all(pictures, folder):
         picture.save(folder / f"{index}.jpg", quality=95)
 
 
-def reconstruct(path, camera=None, progress=silent, scratch="scratch"):
-    return reconstruct_capture(path, camera, path.parent / scratch, progress)
+def reconstruct(path, camera=None, progress=silent, scratch="scratch", **options):
+    return reconstruct_capture(path, camera, SfmOptions(**options), path.parent / scratch, progress)
 
 
 def fit_to_truth(photos, poses):
@@ -76,7 +77,7 @@ def test_an_untidy_folder_is_posed_level_and_quietly(folder, pictures, poses, ca
     assert capfd.readouterr() == ("", "")
 
 
-def test_poses_repeat_and_are_reused_until_a_photo_changes(folder, pictures):
+def test_poses_repeat_and_are_reused_until_a_photo_or_an_option_changes(folder, pictures):
     def run(**options):
         stages = set()
         capture = reconstruct(folder, progress=lambda stage, *_: stages.add(stage), **options)
@@ -85,6 +86,8 @@ def test_poses_repeat_and_are_reused_until_a_photo_changes(folder, pictures):
     save_all(pictures[:5], folder)
     first, _ = run()
     assert run() == (first, False) and run(scratch="another") == (first, True)
+    fewer, redone = run(photo_keypoints=300)
+    assert redone and fewer != first
     pictures[5].save(folder / "0.jpg")
     assert run()[0] != first
 
@@ -93,7 +96,9 @@ def test_what_is_masked_has_no_say_in_the_poses(folder, pictures, poses):
     save_all(pictures, folder)
     mask = np.vstack([np.full((24, 48), 255, np.uint8), np.zeros((12, 48), np.uint8)])
     Image.fromarray(mask).save(folder / "mask.png")
-    image = read_image(Source("0.jpg", folder / "0.jpg", masks=(folder / "mask.png",)), None, 8)
+    image = read_image(
+        Source("0.jpg", folder / "0.jpg", masks=(folder / "mask.png",)), None, 8, SfmOptions()
+    )
     assert 220 < image.pixels[:, 1].max() < 235
     photos = reconstruct(folder, CAMERA).photos
     assert len(photos) == len(poses) and fit_to_truth(photos, poses)[1] < 0.01
@@ -157,13 +162,16 @@ def test_several_clips_make_one_capture(folder, room):
             writer.write(room.photograph(CAMERA, pose)[..., ::-1])
         writer.release()
         shutil.move(folder / "new.mp4", folder / name)
-    capture = reconstruct_capture(folder, None, folder / "work", silent)
+    capture = reconstruct_capture(folder, None, SfmOptions(), folder / "work", silent)
     starts = {"a.mp4": 0, "b %d.MOV": 8}
     clips = [photo.name.split("/")[0] for photo in capture.photos]
     truth = [walk[starts[c] + int(f.path.stem)] for c, f in zip(clips, capture.photos, strict=True)]
     assert {*clips} == {*starts} and fit_to_truth(capture.photos, truth)[1] < 0.03
     assert all(photo.path.as_posix().endswith(photo.name) for photo in capture.photos)
-    assert reconstruct_capture(folder, None, folder / "work", silent).notes == capture.notes
+    assert (
+        reconstruct_capture(folder, None, SfmOptions(), folder / "work", silent).notes
+        == capture.notes
+    )
 
 
 def test_a_pure_rotation_fails_with_advice(folder, room, poses):
@@ -186,7 +194,7 @@ def test_photos_that_do_not_overlap_fail_with_advice(folder, room):
 def test_pairs_grow_with_the_count_and_include_distant_look_alikes():
     looks = np.random.default_rng(0).integers(0, 50, (150, 40, 128), np.int8)
     images = [SfmImage(*[None] * 6, np.zeros((40, 2)), looks[index % 150]) for index in range(300)]
-    pairs = first_pairs(images, rank_by_retrieval(images))
+    pairs = first_pairs(images, rank_by_retrieval(images, SfmOptions()), SfmOptions())
     assert len(pairs) < 12 * len(images) and pairs >= {(a, a + 150) for a in range(150)}
 
 

@@ -1,5 +1,4 @@
 from dataclasses import replace
-from unittest.mock import patch
 
 import numpy as np
 import pytest
@@ -10,6 +9,7 @@ from wheresplat.splats import render
 from wheresplat.splats.harmonics import brightened
 from wheresplat_mapping.capture import read_capture
 from wheresplat_mapping.capture.views import Photos
+from wheresplat_mapping.options import TrainingOptions, TriangulationOptions
 from wheresplat_mapping.presets import PRESETS
 from wheresplat_mapping.progress import silent
 from wheresplat_mapping.training import blocks, partition
@@ -20,11 +20,11 @@ from wheresplat_mapping.triangulation.geometry import find_geometry
 CPU = torch.device("cpu")
 
 
-def split(places, seen, max_views=50):
+def split(places, seen):
     """Views and tracks along a line, and which (tracks, views) are observed."""
     centres, points = (np.outer(x, [1, 0, 0]) for x in places)
     tracks = Tracks(points, None, None, None, *np.nonzero(seen), None, None)
-    return partition.partition(tracks, centres, max_views)
+    return partition.partition(tracks, centres, TrainingOptions(block_views=50))
 
 
 def test_a_facade_is_cut_into_stretches_that_overlap():
@@ -57,9 +57,13 @@ def test_many_photos_of_one_thing_stay_together():
 
 def test_blocks_join_with_no_hole_nothing_twice_and_one_exposure(scene, site, monkeypatch):
     photos = Photos(read_capture(scene / "map").photos, 40_000)
-    geometry = find_geometry(photos, make_extractor("xfeat", site.weights, CPU), CPU, silent)
+    extractor = make_extractor("xfeat", site.weights, CPU)
+    geometry = find_geometry(photos, extractor, TriangulationOptions(), CPU, silent)
     preset = replace(PRESETS["fast"], gaussians=6000, min_steps=60)
-    settings, honest, sizes = (DepthPriors(), preset, 0, CPU, silent), blocks.train, []
+    honest, sizes = blocks.train, []
+
+    def train(options):
+        return blocks.train_site(geometry, DepthPriors(), preset, options, 0, CPU, silent).gaussians
 
     def unevenly_exposed(part, *arguments):
         sizes.append(len(part.views))
@@ -67,11 +71,9 @@ def test_blocks_join_with_no_hole_nothing_twice_and_one_exposure(scene, site, mo
         harmonics = brightened(trained.gaussians.harmonics, torch.tensor(gain).float()[:, None])
         return replace(trained, gaussians=replace(trained.gaussians, harmonics=harmonics))
 
-    whole = blocks.train_site(geometry, *settings).gaussians
-    monkeypatch.setattr(partition, "SAME_PLACE", np.inf)
+    whole = train(TrainingOptions())
     monkeypatch.setattr(blocks, "train", unevenly_exposed)
-    with patch.object(blocks, "BLOCK_VIEWS", 7):
-        joined = blocks.train_site(geometry, *settings).gaussians
+    joined = train(TrainingOptions(block_views=7, same_place=np.inf))
     assert len(sizes) > 1
     points = geometry.tracks.points
     np.testing.assert_allclose(joined.means[: len(points)], points, atol=1e-5)

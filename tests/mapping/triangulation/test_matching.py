@@ -4,6 +4,7 @@ import torch
 from wheresplat import Camera, Pose
 from wheresplat.features import Features
 from wheresplat.geometry.viewpoints import Viewpoints
+from wheresplat_mapping.options import TriangulationOptions
 from wheresplat_mapping.progress import silent
 from wheresplat_mapping.triangulation.matching import match_views
 
@@ -21,6 +22,8 @@ def test_photos_in_the_next_room_are_not_taken_to_overlap():
             noise = torch.from_numpy(rng.normal(0, 0.01, (100, 64)))
             pixels = CAMERA.project(poses[-1].apply(wall))
             features.append(Features(pixels, np.ones(100), looks + noise))
-    matches = match_views(Viewpoints.of([CAMERA] * 50, poses), features, silent)
+    matches = match_views(
+        Viewpoints.of([CAMERA] * 50, poses), features, TriangulationOptions(), silent
+    )
     for view, others in enumerate(matches.overlapping):
         assert sorted([view, *others]) == list(range(view // 25 * 25, view // 25 * 25 + 25))

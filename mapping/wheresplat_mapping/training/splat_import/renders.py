@@ -10,6 +10,7 @@ from wheresplat.splats import render
 from wheresplat_mapping.capture.formats.splat import Splat
 from wheresplat_mapping.capture.listing import Entry, Listing
 from wheresplat_mapping.capture.model import Capture, PosedPhoto
+from wheresplat_mapping.options import SplatImportOptions
 from wheresplat_mapping.progress import Progress, reported
 from wheresplat_mapping.training.splat_import.checks import check_cameras
 from wheresplat_mapping.training.splat_import.viewpoints import CAMERA, choose_viewpoints
@@ -21,14 +22,19 @@ UNSTATED_SIZE = 800, 800  # Blender's transforms.json gives no size, and this is
 
 @torch.no_grad()
 def render_capture(
-    splat: Splat, listing: Listing | None, camera: Camera | None, scratch: Path, progress: Progress
+    splat: Splat,
+    listing: Listing | None,
+    camera: Camera | None,
+    options: SplatImportOptions,
+    scratch: Path,
+    progress: Progress,
 ) -> Capture:
     """From the listed cameras, or else from viewpoints chosen to cover the splat."""
     if listing:
         entries = sorted(listing.entries, key=lambda entry: entry.name)
         notes = (*listing.notes, f"rendering the {len(entries)} views in {listing.source}")
     else:
-        entries = _chosen(splat, camera or CAMERA, progress)
+        entries = _chosen(splat, camera or CAMERA, options, progress)
         notes = (f"rendering {len(entries)} views of {splat.path}, which came with no cameras",)
     cameras = [
         e.camera if isinstance(e.camera, Camera) else e.camera(*UNSTATED_SIZE) for e in entries
@@ -49,8 +55,10 @@ def render_capture(
     return Capture(tuple(photos), notes).with_splat(splat)
 
 
-def _chosen(splat: Splat, camera: Camera, progress: Progress) -> list[Entry]:
-    poses = choose_viewpoints(splat, camera, progress)
+def _chosen(
+    splat: Splat, camera: Camera, options: SplatImportOptions, progress: Progress
+) -> list[Entry]:
+    poses = choose_viewpoints(splat, camera, options, progress)
     return [
         Entry(f"render_{view:04}.png", camera, splat.world_from_splat.move_camera(pose))
         for view, pose in enumerate(poses)

@@ -17,16 +17,16 @@ from wheresplat.geometry import Camera, Pose
 from wheresplat.geometry.viewpoints import unit
 from wheresplat.splats import Gaussians
 from wheresplat_mapping.capture.formats.splat import Splat
+from wheresplat_mapping.options import SplatImportOptions
 from wheresplat_mapping.progress import Progress, reported
 from wheresplat_mapping.training.splat_import.visibility import contributions, pinhole_within
 
 CAMERA = Camera.pinhole(640, 480, 525, 525, 320, 240)
-VIEWS = 45  # each is rendered twice, for parallax
-BASELINE = 0.1  # between the two, as a share of the distance to what they see
+BASELINE = 0.1  # between a view's two renders, as a share of the distance to what they see
 LOW_RES_AREA = 20_000  # pixels
 MAX_GAUSSIANS = 300_000
 VISIBLE_PX = 0.1  # of a low-resolution render, that a Gaussian must draw to count
-FIRST_CANDIDATES, ROUNDS, OFFSPRING = 270, 6, 90
+ROUNDS = 6
 SIZES_PX = 0.7, 4.0  # of the median Gaussian in the first candidates, which sets their distances
 INSIDE = 0.15  # of the splat's radius: or a coarse interior would be tried only from outside
 MUTATION = 0.25  # of the distance
@@ -41,12 +41,14 @@ class _Candidate:
     visible: Ints
 
 
-def choose_viewpoints(splat: Splat, camera: Camera, progress: Progress) -> list[Pose]:
+def choose_viewpoints(
+    splat: Splat, camera: Camera, options: SplatImportOptions, progress: Progress
+) -> list[Pose]:
     """cam_from_splat."""
     rng, small = np.random.default_rng(0), pinhole_within(camera, LOW_RES_AREA)
     gaussians = _thinned(splat.gaussians, rng)
     size = float(gaussians.log_scales.median(1).values.median().exp())
-    targets = gaussians.means.numpy()[rng.integers(len(gaussians), size=FIRST_CANDIDATES)]
+    targets = gaussians.means.numpy()[rng.integers(len(gaussians), size=options.first_candidates)]
     focal = pinhole_within(camera, CAMERA.width * CAMERA.height).focal[0]
     far, near = size * focal / np.array(SIZES_PX)
     distances = np.geomspace(far, near if near < 1 else INSIDE, len(targets))[:, None]
@@ -54,10 +56,14 @@ def choose_viewpoints(splat: Splat, camera: Camera, progress: Progress) -> list[
     chosen: list[_Candidate] = []
     for _ in reported(range(1 + ROUNDS), "Choosing viewpoints", progress):
         scored = [_score(gaussians, small, *pair) for pair in zip(centres, targets, strict=True)]
-        chosen = _cover(chosen + [found for found in scored if found], len(gaussians))
+        chosen = _cover(
+            chosen + [found for found in scored if found], len(gaussians), options.views
+        )
         if not chosen:
             raise InputError(f"{splat.path} is too faint to see from anywhere")
-        parents = np.resize([(view.centre, view.target) for view in chosen], (OFFSPRING, 2, 3))
+        parents = np.resize(
+            [(view.centre, view.target) for view in chosen], (options.offspring, 2, 3)
+        )
         steps = MUTATION * np.linalg.norm(np.diff(parents, axis=1), axis=2, keepdims=True)
         centres, targets = (parents + steps * rng.normal(size=parents.shape)).swapaxes(0, 1)
     # Photos are mostly taken level, so down is whichever the views look along least.
@@ -90,10 +96,10 @@ def _score(
     return _Candidate(centre, centre + depth * pose.rotation[2], visible)
 
 
-def _cover(candidates: list[_Candidate], count: int) -> list[_Candidate]:
+def _cover(candidates: list[_Candidate], gaussians: int, views: int) -> list[_Candidate]:
     """Greedily, by what each adds, weighted by all that it shows: poor views add much, badly."""
-    worth, chosen = np.ones(count), []
-    for _ in range(min(VIEWS, len(candidates))):
+    worth, chosen = np.ones(gaussians), []
+    for _ in range(min(views, len(candidates))):
         gains = [worth[view.visible].sum() * len(view.visible) for view in candidates]
         chosen.append(candidates.pop(int(np.argmax(gains))))
         worth[chosen[-1].visible] *= REPEAT_WORTH
