@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from wheresplat_cli.terminal import show_rows
 
 if TYPE_CHECKING:
     from wheresplat.maps.info import MapInfo
+    from wheresplat.maps.record import SelfCheck
 
 
 def show_summary(site: MapInfo, path: Path, seconds: float | None = None) -> None:
@@ -43,8 +44,8 @@ def error_text(distance: float, degrees: float, units: str) -> str:
     return f"{length}, {degrees:.3f} degrees"
 
 
-def _check_text(check: dict[str, Any], units: str) -> str:
+def _check_text(check: SelfCheck, units: str) -> str:
     text = f"{check['localized']} of {check['views']} held-out mapping photos localized"
-    if check["median_error"] is None:
+    if check["median_error"] is None or check["median_deg"] is None:
         return text
     return f"{text}; median error {error_text(check['median_error'], check['median_deg'], units)}"

@@ -3,7 +3,6 @@
 from dataclasses import replace
 from os import PathLike
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 from scipy.spatial.distance import pdist
@@ -12,7 +11,8 @@ from wheresplat import Localized, Localizer, Map
 from wheresplat.arrays import Floats
 from wheresplat.errors import InputError
 from wheresplat.geometry import Pose, Similarity
-from wheresplat.localize.pose.visits import placement_doubt
+from wheresplat.localize.pose.visits import visit_placement
+from wheresplat.maps.record import Visit, VisitPlacement
 from wheresplat_mapping.capture import Capture
 from wheresplat_mapping.frames.similarity import fit_similarity
 from wheresplat_mapping.options import BuildOptions
@@ -67,7 +67,10 @@ def extend_map(
         visit = Capture(tuple(photos), notes=(), left_out=visit.left_out | astray)
         added = stages.map(visit, Network(site.features, site.weights))
         merged = merge_maps(site, added, map_from_visit @ rotation.inverse() @ added.world_from_map)
-        visit_record = {"keyframes": [len(site.keyframes), len(merged.keyframes)], **placement}
+        visit_record: Visit = {
+            "keyframes": [len(site.keyframes), len(merged.keyframes)],
+            **placement,
+        }
         visits = [*site.record.get("visits", ()), visit_record]
         merged = stages.checked(replace(merged, record={**merged.record, "visits": visits}))
         if _passed(merged) < _passed(site) - MAX_CHECK_LOSS:
@@ -81,12 +84,12 @@ def extend_map(
 
 def _passed(site: Map) -> float:
     check = site.record.get("check")
-    return float(check["localized"] / check["views"]) if check else 0.0
+    return check["localized"] / check["views"] if check else 0.0
 
 
 def _register(
     visit: Capture, localizer: Localizer, progress: Progress, note: Note
-) -> tuple[Similarity, dict[str, Any], dict[str, str]]:
+) -> tuple[Similarity, VisitPlacement, dict[str, str]]:
     """The visit keeps its own shape, so that it may reach beyond the map.
 
     Also gives the covariance of its placement, and the photos that the map places elsewhere.
@@ -124,7 +127,7 @@ def _register(
     if astray:
         note(f"Left out {len(astray)} of them, which do not fit")
     to_map, rows = localizer.map.world_from_map.inverse(), np.flatnonzero(agreeing)
-    placement = placement_doubt(
+    placement = visit_placement(
         [(to_map @ world_from_visit).move_camera(own[row]) for row in rows],
         [to_map.move_camera(found[row]) for row in rows],
         [to_map.move_covariance(covariances[row]) for row in rows],

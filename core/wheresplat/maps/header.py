@@ -7,13 +7,12 @@ from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationErr
 
 from wheresplat.geometry.camera import MAX_FOCAL, Camera
 from wheresplat.geometry.pose import MAX_COORDINATE
+from wheresplat.maps.bounds import Number, Size, of_length
+from wheresplat.maps.record import Record
 
 ROTATION_TOLERANCE = 1e-4
 MIN_FOCAL = 1.0  # px
 
-Number = Annotated[float, Field(gt=-MAX_COORDINATE, lt=MAX_COORDINATE)]
-Size = Annotated[float, Field(ge=0, lt=MAX_COORDINATE)]
-Count = Annotated[int, Field(ge=0, lt=2**31)]
 Side = Annotated[int, Field(gt=0, lt=2**16)]
 
 
@@ -43,10 +42,6 @@ def _check_camera(entry: "_Camera") -> "_Camera":
     return entry
 
 
-def _of_length(count: int) -> Any:
-    return Field(min_length=count, max_length=count)
-
-
 class _Part(BaseModel):
     model_config = ConfigDict(strict=True)
 
@@ -57,7 +52,7 @@ class _Similarity(_Part):
 
 
 class _Earth(_Part):
-    origin: list[Number] = _of_length(3)
+    origin: list[Number] = of_length(3)
     enu_from_world: _Similarity
     datum: str
     error_m: Size
@@ -76,37 +71,10 @@ class _Keyframe(_Part):
     source: Annotated[_Camera, AfterValidator(_check_camera)]
 
 
-class _Result(_Part):
-    name: str
-    error: Size | None
-    deg: Size | None
-    reason: str | None
-
-
-class _Check(_Part):
-    views: Annotated[Count, Field(gt=0)]
-    localized: Count
-    median_error: Size | None
-    median_deg: Size | None
-    results: list[_Result]
-
-
-class _Visit(_Part):
-    keyframes: list[Count] = _of_length(2)
-    centre: list[Number] = _of_length(3)
-    covariance: list[Annotated[list[Number], _of_length(7)]] = _of_length(7)
-
-
-class _Record(_Part):
-    left_out: dict[str, str] = {}
-    check: _Check | None = None
-    visits: list[_Visit] = []
-
-
 class _Header(_Part):
     features: Literal["xfeat", "sift"]
     units: Literal["metres", "arbitrary"]
     earth: _Earth | None
-    record: _Record
+    record: Record
     world_from_map: _Similarity
     keyframes: list[_Keyframe] = Field(min_length=1)

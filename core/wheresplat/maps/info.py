@@ -9,6 +9,7 @@ from wheresplat.errors import InputError
 from wheresplat.geometry import Camera, Pose, Similarity
 from wheresplat.geometry.earth import Georeference
 from wheresplat.maps.container import read_versioned
+from wheresplat.maps.record import Record
 
 
 @dataclass(frozen=True, eq=False)
@@ -21,7 +22,7 @@ class MapInfo:
     gaussians: int
     landmarks: int
     centres: Floats  # (K, 3) of the keyframes, in the user's frame
-    record: dict[str, Any]
+    record: Record
     cameras: set[Camera]  # of the photos that it was made from
 
     @staticmethod

@@ -2,13 +2,13 @@
 
 import dataclasses
 from dataclasses import dataclass
-from typing import Any
 
 from torch import Tensor
 
 from wheresplat.arrays import Floats, Ints
 from wheresplat.geometry import Camera, Pose, Similarity
 from wheresplat.geometry.earth import Georeference
+from wheresplat.maps.record import Record
 from wheresplat.splats import Gaussians
 
 
@@ -56,7 +56,7 @@ class MapParts:
     world_from_map: Similarity  # to the frame of the user's capture
     units: str  # the world's: "metres" or "arbitrary"
     earth: Georeference | None = None  # where the world is on the Earth, if that is known
-    record: dict[str, Any] = dataclasses.field(default_factory=dict)  # what the build found
+    record: Record = dataclasses.field(default_factory=lambda: Record())
     name: str = ""  # the file's stem, once loaded
     version: str = ""  # a hash of the file's content, once loaded
     background: Tensor | None = None  # (9, 3) harmonics of what shows through the splat

@@ -15,6 +15,7 @@ from wheresplat.geometry import Pose, Similarity
 from wheresplat.geometry.earth import SEA_LEVEL, Georeference
 from wheresplat.io.files import read_bytes, write_atomically
 from wheresplat.maps.file import check_map_name
+from wheresplat.maps.record import Record
 from wheresplat_mapping.capture.photo_folder import counted
 from wheresplat_mapping.frames.picks import keyframe_finder, locate_picks
 from wheresplat_mapping.frames.plane import plan_from_world
@@ -91,18 +92,25 @@ def align_to_cameras(site: Map, known: Positions, tolerance: float | None, note:
 
 
 def move_map(site: Map, metres_from_world: Similarity) -> Map:
-    record = copy.deepcopy(site.record)
-    check = record.get("check") or {}
-    for entry, key in [(check, "median_error"), *((r, "error") for r in check.get("results", ()))]:
-        if entry.get(key) is not None:
-            entry[key] *= metres_from_world.scale
     return replace(
         site,
         world_from_map=metres_from_world @ site.world_from_map,
         units="metres",
         earth=site.earth and site.earth.moved(metres_from_world),
-        record=record,
+        record=_rescaled(site.record, metres_from_world.scale),
     )
+
+
+def _rescaled(record: Record, scale: float) -> Record:
+    """Only the self-check's errors are in the world's units."""
+    record = copy.deepcopy(record)
+    if check := record.get("check"):
+        if check["median_error"] is not None:
+            check["median_error"] *= scale
+        for view in check["results"]:
+            if view["error"] is not None:
+                view["error"] *= scale
+    return record
 
 
 def save_aligned(site: Map, source: Path, output: Path) -> Path | None:

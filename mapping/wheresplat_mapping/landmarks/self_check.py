@@ -4,11 +4,10 @@ This flatters the map. The splat, the descriptors and the landmarks' positions w
 that stretch, and the photos share the capture's camera and light.
 """
 
-from typing import Any
-
 import numpy as np
 
 from wheresplat import Localized, Localizer, Map
+from wheresplat.maps.record import CheckedView, SelfCheck
 from wheresplat_mapping.progress import Progress, reported
 
 CHECKED_VIEWS = 20
@@ -16,8 +15,7 @@ STRETCH_SHARE = 0.02  # of the keyframes, left out on each side of the one being
 MAX_REACH = 5  # keyframes
 
 
-def check_map(site: Map, device: str, progress: Progress) -> dict[str, Any]:
-    """Errors are in the world's units; a median is None if most views were not localized."""
+def check_map(site: Map, device: str, progress: Progress) -> SelfCheck:
     count = len(site.keyframes)
     views = np.unique(((np.arange(CHECKED_VIEWS) + 0.5) * count / CHECKED_VIEWS).astype(int))
     reach = min(round(STRETCH_SHARE * count), MAX_REACH)
@@ -26,7 +24,7 @@ def check_map(site: Map, device: str, progress: Progress) -> dict[str, Any]:
         keyframe = site.keyframes[view]
         others = localizer.without(range(view - reach, view + reach + 1))
         found = others.localize(keyframe.jpeg, keyframe.camera)
-        entry: dict[str, Any] = {"name": keyframe.name, "error": None, "deg": None, "reason": None}
+        entry = CheckedView(name=keyframe.name, error=None, deg=None, reason=None)
         if isinstance(found, Localized):
             truth = site.to_world(keyframe.cam_from_map)
             entry["error"] = found.cam_from_world.distance_to(truth)
@@ -34,15 +32,16 @@ def check_map(site: Map, device: str, progress: Progress) -> dict[str, Any]:
         else:
             entry["reason"] = found.reason.value
         results.append(entry)
-
-    def median(key: str) -> float | None:
-        value = np.median([np.inf if entry[key] is None else entry[key] for entry in results])
-        return float(value) if np.isfinite(value) else None
-
     return {
         "views": len(results),
         "localized": sum(entry["reason"] is None for entry in results),
-        "median_error": median("error"),
-        "median_deg": median("deg"),
+        "median_error": _median([entry["error"] for entry in results]),
+        "median_deg": _median([entry["deg"] for entry in results]),
         "results": results,
     }
+
+
+def _median(errors: list[float | None]) -> float | None:
+    """Failures count as infinitely far off; dropping them would flatter."""
+    median = np.median([np.inf if error is None else error for error in errors])
+    return float(median) if np.isfinite(median) else None

@@ -15,6 +15,7 @@ from wheresplat.geometry.picture import encode_jpeg
 from wheresplat.maps.container import Container
 from wheresplat.maps.map import Map
 from wheresplat.maps.parts import Keyframe
+from wheresplat.maps.record import Record
 from wheresplat_mapping.capture import Capture
 from wheresplat_mapping.capture.views import Photos, Views
 from wheresplat_mapping.frames.gps import georeference
@@ -80,7 +81,7 @@ class Stages:
         if work.reused:
             self._note(f"Reused from an earlier run: {', '.join(work.reused)}")
         parts = splat.gaussians, landmarks, observations, _keyframes(geometry.views)
-        record = {"left_out": source.left_out}
+        record = Record(left_out=source.left_out)
         site = Map(*parts, *network, frame, units, source.earth, record)
         site = replace(site, background=splat.background, field=field)
         if options.compact:

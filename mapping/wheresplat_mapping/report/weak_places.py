@@ -50,7 +50,7 @@ def _check_faults(site: Map) -> dict[int, tuple[str, str]]:
     faults = {
         indices[r["name"]]: (
             f"was not localized in the self-check ({r['reason']})",
-            ADVICE.get(r["reason"], MORE_VIEWS),
+            ADVICE.get(r["reason"] or "", MORE_VIEWS),
         )
         for r in results
         if r["error"] is None

@@ -1,7 +1,6 @@
-"""The doubt about where `extend` put a later visit, which all poses in that part of a map share."""
+"""The covariance of where `extend` put a later visit, which all poses in that part share."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 
@@ -9,20 +8,18 @@ from wheresplat.arrays import Floats
 from wheresplat.geometry import Pose
 from wheresplat.localize.pose.covariance import difference
 from wheresplat.maps.map import Map
+from wheresplat.maps.record import VisitPlacement
 
 NEIGHBOURS = 3  # keyframes that tell on which visits a pose rests
 
 
-def placement_doubt(
+def visit_placement(
     placed: Sequence[Pose], found: Sequence[Pose], covariances: Sequence[Floats]
-) -> dict[str, Any]:
-    """From where the fit puts a visit's photos and where the map found them, in the map's frame.
-
-    The covariance is that of a shift, a turn and a scaling of the visit about the centre.
-    """
+) -> VisitPlacement:
+    """From where the fit puts a visit's photos and where the map found them, in the map's frame."""
     centre = np.mean([pose.centre for pose in found], axis=0)
-    misses = np.array([*map(difference, placed, found)])
-    disagreement = misses.T @ misses / len(misses)
+    residuals = np.array([*map(difference, placed, found)])
+    disagreement = residuals.T @ residuals / len(residuals)
     effects = np.array([_effect(pose.centre - centre) for pose in found])
     # The photos share the map's errors, so their information is averaged rather than summed.
     information = effects.mT @ np.linalg.solve(np.array(covariances) + disagreement, effects)
@@ -48,7 +45,7 @@ def visits_covariance(site: Map, cam_from_map: Pose) -> Floats:
 
 
 def _effect(offset: Floats) -> Floats:
-    """(6, 7): how a shift, a turn and a scaling move a camera this far from their centre."""
+    """(6, 7): how a shift, a rotation and a scaling move a camera this far from their centre."""
     effect = np.eye(6, 7)
     effect[:3, 3:6], effect[:3, 6] = np.cross(offset, np.eye(3)), offset
     return effect
