@@ -21,8 +21,8 @@ from wheresplat.io.photos import read_photo
 from wheresplat.splats import Gaussians
 from wheresplat.splats.harmonics import shade
 from wheresplat_mapping.capture.formats.splat import MIN_OPACITY_LOGIT
+from wheresplat_mapping.frames.gaussians import move_gaussians
 from wheresplat_mapping.frames.plane import plan_from_world
-from wheresplat_mapping.moving import move_gaussians
 from wheresplat_mapping.viewer.server import start_server
 
 # In the viewer's units.
@@ -51,8 +51,8 @@ class Viewer:
         device: str = "auto",
     ) -> None:
         self._site, self._renderer, self._clicked = site, Renderer(site, device=device), clicked
-        turn = plan_from_world(site) @ site.world_from_map.rigid.rotation  # which makes z up
-        self._view_from_map = Similarity(DEPTH, Pose(turn, np.zeros(3)))
+        rotation = plan_from_world(site) @ site.world_from_map.rigid.rotation  # which makes z up
+        self._view_from_map = Similarity(DEPTH, Pose(rotation, np.zeros(3)))
         self._view_from_world = self._view_from_map @ site.world_from_map.inverse()
         self._server, self.url = start_server(host, port, site.name)
         self._stops = {

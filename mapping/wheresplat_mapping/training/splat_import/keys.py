@@ -8,7 +8,7 @@ import torch
 from wheresplat.geometry.picture import reduce
 from wheresplat.splats import Gaussians
 from wheresplat_mapping.capture.formats.splat import MAX_LOGIT, Splat
-from wheresplat_mapping.moving import move_gaussians
+from wheresplat_mapping.frames.gaussians import move_gaussians
 from wheresplat_mapping.progress import Progress, reported
 from wheresplat_mapping.training.seeding import key_gaussians
 from wheresplat_mapping.training.splat_import.visibility import contributions
@@ -18,7 +18,9 @@ from wheresplat_mapping.triangulation.geometry import Geometry
 MIN_MARKER = 1e-3
 
 
-def adopt(splat: Splat, geometry: Geometry, device: torch.device, progress: Progress) -> Gaussians:
+def import_splat(
+    splat: Splat, geometry: Geometry, device: torch.device, progress: Progress
+) -> Gaussians:
     """Row i of the result is the key Gaussian of track i, which is transparent.
 
     A Gaussian's marker is the mean of the keypoint scores over the pixels that it draws.

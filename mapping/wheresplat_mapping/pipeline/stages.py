@@ -15,7 +15,8 @@ from wheresplat.geometry.picture import encode_jpeg
 from wheresplat.maps.container import Container
 from wheresplat.maps.map import Map
 from wheresplat.maps.parts import Keyframe
-from wheresplat_mapping.capture import Capture, read_capture
+from wheresplat.maps.record import Record
+from wheresplat_mapping.capture import Capture
 from wheresplat_mapping.capture.views import Photos, Views
 from wheresplat_mapping.frames.gps import georeference
 from wheresplat_mapping.landmarks.compact import compacted
@@ -23,14 +24,15 @@ from wheresplat_mapping.landmarks.distil import distil
 from wheresplat_mapping.landmarks.selection import best_tracks, select_landmarks
 from wheresplat_mapping.landmarks.self_check import check_map
 from wheresplat_mapping.options import BuildOptions
+from wheresplat_mapping.pipeline.inputs import prepare_capture
+from wheresplat_mapping.pipeline.work import Work, fingerprint
 from wheresplat_mapping.presets import budget, choose_preset
 from wheresplat_mapping.progress import Note, Progress
 from wheresplat_mapping.training import Trained, train_site
-from wheresplat_mapping.training.splat_import.keys import adopt
-from wheresplat_mapping.training.splat_import.lining_up import check_photos
-from wheresplat_mapping.triangulation.depth_priors import Survey, check_survey
+from wheresplat_mapping.training.splat_import.checks import check_photos
+from wheresplat_mapping.training.splat_import.keys import import_splat
+from wheresplat_mapping.triangulation.depth_priors import DepthPriors, check_depth_priors
 from wheresplat_mapping.triangulation.geometry import Geometry, find_geometry
-from wheresplat_mapping.work import Work, fingerprint
 
 KEYS_PER_LANDMARK = 1.3  # more key Gaussians are trained than kept, so that markers can choose
 KEYFRAME_QUALITY = 90
@@ -52,15 +54,8 @@ class Stages:
 
     def read(self, capture: Path) -> Capture:
         options = self._options
-        source = read_capture(
-            capture,
-            options.camera,
-            scratch=self._folder,
-            progress=self._progress,
-            points=options.points,
-            splat=options.splat,
-        )
-        if options.units == "metres" and not source.recovered:
+        source = prepare_capture(capture, self._folder, options, self._progress)
+        if options.units == "metres" and not source.from_sfm:
             source = replace(source, units="metres")
         source = georeference(source)
         for line in source.notes:
@@ -70,25 +65,27 @@ class Stages:
         return source
 
     def map(self, source: Capture, network: Network) -> Map:
-        photos = self._photos(source)
-        work, extractor = Work(self._folder, source.frames), make_extractor(*network, self._device)
+        options, photos = self._options, self._photos(source)
+        work, extractor = Work(self._folder, source.photos), make_extractor(*network, self._device)
         count = budget(self._preset.landmarks, len(photos))
 
         geometry = self._triangulate(work, photos, network, extractor, count)
-        survey = check_survey(geometry, source.cloud, self._note)
-        splat = self._train(work, source, geometry, survey)
-        landmarks, observations = select_landmarks(geometry, splat.gaussians, count)
+        priors = check_depth_priors(geometry, source.cloud, self._note)
+        splat = self._train(work, source, geometry, priors)
+        landmarks, observations = select_landmarks(
+            geometry, splat.gaussians, count, options.landmarks
+        )
         field = distil(splat.gaussians, geometry, extractor, self._device, self._progress)
-        frame, units = self._frame(source, geometry.views.world_from_map, survey)
+        frame, units = self._frame(source, geometry.views.world_from_map, priors)
 
         if work.reused:
             self._note(f"Reused from an earlier run: {', '.join(work.reused)}")
         parts = splat.gaussians, landmarks, observations, _keyframes(geometry.views)
-        record = {"left_out": source.left_out}
+        record = Record(left_out=source.left_out)
         site = Map(*parts, *network, frame, units, source.earth, record)
         site = replace(site, background=splat.background, field=field)
-        if self._options.compact:
-            return compacted(site, self._options.seed, self._device, self._progress)
+        if options.compact:
+            return compacted(site, options.compaction, options.seed, self._device, self._progress)
         return site
 
     def checked(self, site: Map) -> Map:
@@ -96,7 +93,7 @@ class Stages:
         return replace(site, record={**site.record, "check": check})
 
     def _photos(self, source: Capture) -> Photos:
-        photos = Photos(source.frames, self._preset.max_area)
+        photos = Photos(source.photos, self._preset.max_area)
         if source.splat and self._options.compact:
             raise InputError(f"a compact map trains its own splat, not {source.splat.path}")
         if source.splat:
@@ -108,43 +105,49 @@ class Stages:
     ) -> Geometry:
         """With only the tracks that will have key Gaussians."""
         weights = Container({}, {name: t.numpy() for name, t in network.weights.items()})
+        options = self._options.triangulation
         packed = work.stage(
             "geometry",
-            (network.features, weights.checksum(), self._preset.max_area),
-            lambda: find_geometry(photos, extractor, self._device, self._progress).pack(),
+            (network.features, weights.checksum(), self._preset.max_area, options),
+            lambda: find_geometry(photos, extractor, options, self._device, self._progress).pack(),
         )
         geometry = Geometry.unpack(packed, photos)
         keys = best_tracks(geometry.tracks, round(KEYS_PER_LANDMARK * landmarks))
         return replace(geometry, tracks=geometry.tracks.select(keys))
 
-    def _train(self, work: Work, source: Capture, geometry: Geometry, survey: Survey) -> Trained:
-        preset, seed = self._preset, self._options.seed
+    def _train(
+        self, work: Work, source: Capture, geometry: Geometry, priors: DepthPriors
+    ) -> Trained:
+        preset, options, seed = self._preset, self._options.training, self._options.seed
         device, progress = self._device, self._progress
 
         def compute() -> Container:
             if source.splat:
-                return Trained(adopt(source.splat, geometry, device, progress)).pack()
-            return train_site(geometry, survey, preset, seed, device, progress).pack()
+                return Trained(import_splat(source.splat, geometry, device, progress)).pack()
+            return train_site(geometry, priors, preset, options, seed, device, progress).pack()
 
-        return Trained.unpack(work.stage("splat", (preset, seed, fingerprint(source)), compute))
+        settings = preset, options, seed, fingerprint(source)
+        return Trained.unpack(work.stage("splat", settings, compute))
 
-    def _frame(self, source: Capture, frame: Similarity, survey: Survey) -> tuple[Similarity, str]:
+    def _frame(
+        self, source: Capture, frame: Similarity, priors: DepthPriors
+    ) -> tuple[Similarity, str]:
         """The map's `world_from_map`, and that world's units."""
-        if source.recovered and source.units != "metres" and survey.metres:
+        if source.from_sfm and source.units != "metres" and priors.metres:
             self._note("Scaled the recovered poses to metres by the depth images")
-            scaling = Similarity(survey.metres / frame.scale, Pose(np.eye(3), np.zeros(3)))
+            scaling = Similarity(priors.metres / frame.scale, Pose(np.eye(3), np.zeros(3)))
             return scaling @ frame, "metres"
-        return frame, "metres" if survey.metric else source.units
+        return frame, "metres" if priors.metric else source.units
 
 
 def _keyframes(views: Views) -> tuple[Keyframe, ...]:
     return tuple(
         Keyframe(
-            frame.name,
+            photo.name,
             views.cameras[view],
             views.poses[view],
             encode_jpeg(views.photos.grey(view).pixels, KEYFRAME_QUALITY),
-            frame.camera,
+            photo.camera,
         )
-        for view, frame in enumerate(views.photos.frames)
+        for view, photo in enumerate(views.photos.posed)
     )
