@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass
 
+from wheresplat.splats.culling import ALL_UP_TO
+
 
 @dataclass(frozen=True, kw_only=True)
 class MatchingOptions:
@@ -15,7 +17,7 @@ class RefinementOptions:
     landmark_patches: int = 1200
     min_correlation: float = 0.8  # of a patch that counts as found
     render: bool = True  # whether a pose that the keyframes leave in doubt is put to the splat
-    unculled_up_to: int = 150_000  # Gaussians
+    unculled_up_to: int = ALL_UP_TO  # Gaussians
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -8,6 +8,7 @@ from wheresplat.arrays import Floats, Ints
 from wheresplat.geometry import Camera, Pose
 from wheresplat.splats.gaussians import Gaussians
 
+ALL_UP_TO = 150_000  # Gaussians: so few are projected sooner than they are picked
 LEAF = 64  # Gaussians in each of the smallest boxes
 BRANCHES = 16  # boxes in each larger one
 REACH = 4.0  # deviations, beyond which a Gaussian draws nothing
@@ -19,8 +20,9 @@ CURVE_BITS = 20  # for each axis
 class Culler:
     """A tree of boxes over the Gaussians, which are sorted along a space-filling curve."""
 
-    def __init__(self, gaussians: Gaussians, device: torch.device, all_up_to: int) -> None:
-        """No more than `all_up_to` Gaussians are projected sooner than they are picked."""
+    def __init__(
+        self, gaussians: Gaussians, device: torch.device, all_up_to: int = ALL_UP_TO
+    ) -> None:
         self.gaussians = gaussians.to(device)
         self._levels: list[Floats] = []  # (boxes, 6) centres and half sizes, the largest first
         if len(gaussians) <= all_up_to:

@@ -93,7 +93,7 @@ def find_geometry(
             "poses. The poses must be cam_from_world, with x right, y down and z forward; "
             "the camera must be the right one; and the photos must overlap"
         )
-    tracks = track_views(views, features, matches, device, progress)
+    tracks = track_views(views, features, matches, progress)
     if tracks is None or len(tracks) < MIN_TRACKS:
         raise InputError(
             f"only {len(tracks or ())} points could be triangulated. The photos need texture, "

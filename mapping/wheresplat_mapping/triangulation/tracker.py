@@ -8,7 +8,6 @@ from dataclasses import dataclass, replace
 from functools import lru_cache
 
 import numpy as np
-import torch
 from scipy.spatial import KDTree
 
 from wheresplat.arrays import Floats, Ints, Mask, Pixels
@@ -64,11 +63,10 @@ def track_views(
     views: Views,
     features: list[Features],
     matches: Matches,
-    device: torch.device,
     progress: Progress,
 ) -> Tracks | None:
     """None if nothing can be triangulated."""
-    tracker = _Tracker(views, features, matches, device)
+    tracker = _Tracker(views, features, matches)
     parts = [
         tracker.grow(anchor) for anchor in reported(range(len(views)), "Triangulating", progress)
     ]
@@ -77,10 +75,8 @@ def track_views(
 
 
 class _Tracker:
-    def __init__(
-        self, views: Views, features: list[Features], matches: Matches, device: torch.device
-    ) -> None:
-        self._views, self._viewpoints, self._device = views, views.viewpoints, device
+    def __init__(self, views: Views, features: list[Features], matches: Matches) -> None:
+        self._views, self._viewpoints = views, views.viewpoints
         self._keypoints = [found.pixels for found in features]
         self._trees = [KDTree(pixels) for pixels in self._keypoints]
         self._claimed = [np.zeros(len(pixels), bool) for pixels in self._keypoints]

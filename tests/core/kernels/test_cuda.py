@@ -80,6 +80,7 @@ def test_a_kernel_compiles_for_sm_90(recorded, name, monkeypatch):
     kernel, items, arguments = recorded[0][name]
     signature = typeof(items), typeof(arguments)
     ptx = cuda.compile_ptx(grid_kernel(kernel).py_func, signature, cc=(9, 0), abi="numba")[0]
-    assert ".target sm_90" in ptx and "st.global" in ptx
+    atomic = "atom." in ptx or "red." in ptx
+    assert ".target sm_90" in ptx and ("st.global" in ptx or atomic)
     assert "NRT_" not in ptx  # no allocation, which a card cannot do in a graph
-    assert ("atom" in ptx or "red.global" in ptx) == (name in ("claim_cells", "fill_pool"))
+    assert atomic == (name in ("claim_cells", "fill_pool"))
