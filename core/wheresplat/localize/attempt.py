@@ -40,7 +40,7 @@ def run(engine: Engine, attempt: Attempt, found: Findings, watch: Stopwatch) -> 
             lead=found.lead if found.candidates else attempt,
             most_inliers=hypotheses[0].inliers,
             other_focal=query.calibrated
-            and ransac.suggests_other_focal(hypotheses[0].estimate, matches),
+            and ransac.suggests_other_focal(hypotheses[0], matches, _inlier_px(attempt)),
         )
     watch.lap("solve")
     dense = None
@@ -104,7 +104,7 @@ def _examine(engine: Engine, query: Query, first: Estimate, measured: Measured) 
     if (refinement := Refinement.of(measured)) is None:
         return None
     candidate = verify(first, refinement, noise_px)
-    if (candidate and candidate.clear) or not could_pass(refinement):
+    if (candidate and candidate.good) or not could_pass(refinement):
         return candidate
     if options.render:
         refinement = with_render(

@@ -22,6 +22,7 @@ GATES = 3, 3, 2, 2, 1, 1  # inlier thresholds, for each step of the fit to a hyp
 MAX_HYPOTHESES = 4
 OTHER_FOCAL_MATCHES = 300
 OTHER_FOCAL_REACH = 0.05  # focal lengths
+OTHER_FOCAL_GAIN = 1.15  # in inliers: four more unknowns always find a few more
 OTHER_FOCAL = 0.04  # a log ratio
 
 
@@ -88,15 +89,22 @@ def count_inliers(estimate: Estimate, matches: Matches, inlier_px: float) -> int
     return int(np.count_nonzero(distinct >= 0))
 
 
-def suggests_other_focal(estimate: Estimate, matches: Matches) -> bool:
+def suggests_other_focal(hypothesis: Hypothesis, matches: Matches, inlier_px: float) -> bool:
     """With a wrong focal length one wall still fits well, but the rest of the matches lie near."""
     rows = np.flatnonzero(matches.landmarks[:OTHER_FOCAL_MATCHES, 0] >= 0)
-    focal = estimate.camera.params[0]
-    row = search_row(replace(estimate, free_camera=True), OTHER_FOCAL_REACH * focal)
+    focal = hypothesis.estimate.camera.params[0]
+    row = search_row(replace(hypothesis.estimate, free_camera=True), inlier_px)
     # A free camera is expected to be centred, so the picture is taken to be that of one.
     row[at.WIDTH], row[at.HEIGHT] = 2 * row[at.CX], 2 * row[at.CY]
-    improve(HOST, row, measurements(matches.points[rows, 0], matches.pixels[rows], 0), [1] * 3)
-    return HOST.running(row) and abs(np.log(row[at.FX] / focal)) > OTHER_FOCAL
+    table = measurements(matches.points[rows, 0], matches.pixels[rows], 0)
+    improve(HOST, row, table, [OTHER_FOCAL_REACH * focal / inlier_px] * 3)
+    if not (HOST.running(row) and abs(np.log(row[at.FX] / focal)) > OTHER_FOCAL):
+        return False
+    improve(HOST, row, table, GATES)
+    freed = Estimate.of(row)
+    return freed is not None and (
+        count_inliers(freed, matches, inlier_px) > OTHER_FOCAL_GAIN * hypothesis.inliers
+    )
 
 
 def _search(queue: Queue, estimate: Array, pool: ransac.Pool, hypotheses: Array) -> None:
