@@ -38,6 +38,20 @@ OVERLOAD, OVERLOAD_S = 10, 60
 SOAK_REQUESTS, SWAP_PAUSE_S = 5000, 2.0
 FLEET_CLIENTS, FLEET_PATIENCE_S = 8, 300
 OVERLAPPING = {"fountain", "castle"}  # the fountain stands in the castle's courtyard
+CEILING_REQUESTS, CEILING_CLIENTS = 2000, 8
+# The command line, with every query answered at once by the first answer: what is left is HTTP's.
+STAND_IN = """
+from wheresplat import Localizer
+from wheresplat_cli.main import main
+
+def first(*arguments, localize=Localizer.localize, **hints):
+    result = localize(*arguments, **hints)
+    Localizer.localize = lambda *_, **__: result
+    return result
+
+Localizer.localize = first
+main()
+"""
 
 Call = tuple[str, str, bytes | None, dict[str, str]]  # method, path, body, headers
 Figures = dict[str, Any]
@@ -113,8 +127,9 @@ class Bench:
         return [path.read_bytes(), other.read_bytes()]
 
     @contextmanager
-    def serve(self, *options: str) -> Iterator[Server]:
-        command = [sys.executable, "-m", "wheresplat_cli", "serve", self.maps, "--port", "0"]
+    def serve(self, *options: str, stand_in: bool = False) -> Iterator[Server]:
+        program = ["-c", STAND_IN] if stand_in else ["-m", "wheresplat_cli"]
+        command = [sys.executable, *program, "serve", self.maps, "--port", "0"]
         path, start = self.maps / "log", time.perf_counter()
         with path.open("w") as log:
             environment = {**os.environ, "WHERESPLAT_ADMIN_KEY": ADMIN_KEY}
@@ -154,6 +169,21 @@ def overhead(bench: Bench) -> Figures:
         "http_minus_in_process_ms": np.median(http - local[1:]),
         "http_minus_its_own_total_ms": np.median(http - inside),
     }
+
+
+def ceiling(bench: Bench) -> Figures:
+    """What HTTP costs, and so the most that one server can answer, if queries cost no processor."""
+    calls = list(itertools.islice(itertools.cycle(bench.calls()), CEILING_REQUESTS))
+    figures: Figures = {"request_kb": np.mean([len(call[2]) for call in calls]) / 1000}
+    with bench.serve(stand_in=True) as server:
+        assert all("position" in reply.json for reply in server.send_all(calls[:100])[0])
+        for label, clients in {"one_client": 1, "eight_clients": CEILING_CLIENTS}.items():
+            before = sum(server.process.cpu_times()[:2])
+            replies, figures[f"{label}_per_s"] = server.send_all(calls, clients)
+            spent = sum(server.process.cpu_times()[:2]) - before
+            figures[f"{label}_median_ms"] = np.median([reply.ms for reply in replies])
+            figures[f"{label}_server_cpu_ms"] = 1000 * spent / len(calls)
+    return figures
 
 
 def throughput(bench: Bench) -> Figures:
@@ -380,7 +410,18 @@ def under_load(server: Server, calls: list[Call]) -> Iterator[list[Reply]]:
 
 MEASUREMENTS: dict[str, Callable[[Bench], Figures]] = {
     measure.__name__: measure
-    for measure in (overhead, throughput, overload, soak, schemathesis, kill, start, atlas, fleet)
+    for measure in (
+        overhead,
+        ceiling,
+        throughput,
+        overload,
+        soak,
+        schemathesis,
+        kill,
+        start,
+        atlas,
+        fleet,
+    )
 }
 
 

@@ -3,11 +3,12 @@
 from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
-from wheresplat import Client, InputError, Localized, Localizer, NotLocalized
+from wheresplat import InputError, Localized, Localizer
 from wheresplat.evaluation.image_metrics import ImageMetrics, mean_fidelity
 from wheresplat.evaluation.poses import KnownQuery, score
 from wheresplat.localize.result import Result
 from wheresplat_cli.progress import progress_display
+from wheresplat_cli.replies import effort_text, reply_of, reply_text
 from wheresplat_cli.summary import error_text
 from wheresplat_cli.terminal import show, show_json, show_rows
 
@@ -35,42 +36,6 @@ def localize_each(
             report(item, outcomes[-1])
             progress("Localizing", len(outcomes), len(items))
     return outcomes
-
-
-def reply(name: str, outcome: Outcome, client: Client) -> dict[str, Any]:
-    if isinstance(outcome, InputError):
-        return {"image": name, "status": "error", "message": str(outcome)}
-    return {"image": name, **client.reply(outcome)}
-
-
-def reply_text(name: str, outcome: Outcome, client: Client) -> str:
-    if isinstance(outcome, InputError):
-        return f"{name}  error: {outcome}"
-    if isinstance(outcome, NotLocalized):
-        return f"{name}  not localized ({outcome.reason}): {outcome.message}"
-    fields = client.reply(outcome)
-    parts = [name, _placement_text(fields)]
-    if earth := fields.get("earth"):
-        parts.append(f"{earth_text(earth)}, heading {earth['heading']:.1f}")
-    if tracking := fields.get("map_from_tracking"):
-        parts.append(f"map_from_tracking {_placement_text(tracking)}")
-    parts += [f"anchor {point_text(anchor)}" for anchor in fields.get("anchors", ())]
-    if outcome.camera_source == "estimated":
-        parts.append(f"estimated focal length {outcome.camera.focal.mean():.1f} px")
-    return "  ".join([*parts, _effort(outcome)])
-
-
-def point_text(point: dict[str, Any]) -> str:
-    return "{x:.4f} {y:.4f} {z:.4f}".format(**point)
-
-
-def earth_text(place: dict[str, Any]) -> str:
-    return "earth {latitude:.8f} {longitude:.8f} {height:.2f} m".format(**place)
-
-
-def _placement_text(fields: dict[str, Any]) -> str:
-    orientation = "{x:.5f} {y:.5f} {z:.5f} {w:.5f}".format(**fields["orientation"])
-    return f"position {point_text(fields['position'])}  orientation xyzw {orientation}"
 
 
 def show_evaluation(
@@ -111,14 +76,10 @@ def _fidelity(
 
 def _true_error_text(query: KnownQuery, outcome: Outcome) -> str:
     if not isinstance(outcome, Localized):
-        return reply_text(query.name, outcome, Client())
+        return reply_text(query.name, reply_of(outcome))
     pose, truth = outcome.cam_from_world, query.cam_from_world
     error = error_text(pose.distance_to(truth), pose.degrees_to(truth), outcome.map.units)
-    return f"{query.name}  off by {error}  {_effort(outcome)}"
-
-
-def _effort(result: Localized) -> str:
-    return f"({result.inliers} inliers, {result.timings_ms['total']:.0f} ms)"
+    return f"{query.name}  off by {error}  {effort_text(outcome.to_dict())}"
 
 
 def _total_rows(totals: dict[str, Any], units: str) -> dict[str, str]:

@@ -6,10 +6,13 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from wheresplat.errors import InputError
     from wheresplat.geometry import Camera, Pose
+    from wheresplat.io.video import Video
     from wheresplat.localize.client import Client
+    from wheresplat.localize.hints import Previous
     from wheresplat.localize.localizer import Localizer
     from wheresplat.localize.result import Localized, NotLocalized, Reason
     from wheresplat.localize.rig import Shot
+    from wheresplat.localize.tracking import Tracker, track_video
     from wheresplat.maps.map import Map
     from wheresplat.maps.renderer import Renderer
 
@@ -22,9 +25,13 @@ __all__ = [
     "Map",
     "NotLocalized",
     "Pose",
+    "Previous",
     "Reason",
     "Renderer",
     "Shot",
+    "Tracker",
+    "Video",
+    "track_video",
 ]
 
 # Imported on first use, so that the CLI answers --help without loading torch.
@@ -37,9 +44,13 @@ _HOMES = {
     "Map": "maps.map",
     "NotLocalized": "localize.result",
     "Pose": "geometry",
+    "Previous": "localize.hints",
     "Reason": "localize.result",
     "Renderer": "maps.renderer",
     "Shot": "localize.rig",
+    "Tracker": "localize.tracking",
+    "Video": "io.video",
+    "track_video": "localize.tracking",
 }
 
 

@@ -11,13 +11,15 @@ from starlette.requests import ClientDisconnect, Request
 from starlette.responses import JSONResponse
 
 from wheresplat.errors import InputError
+from wheresplat.localize.reply import ErrorReply
+from wheresplat.localize.request import first_mistake
 
 CLIENT_GONE = 499  # for logs and metrics; nobody is there to read it
 RETRY_AFTER_S = 1
 EXPECTED = (HTTPException, InputError, ValidationError, RequestValidationError, ClientDisconnect)
 
 
-class Reply(JSONResponse):
+class JsonResponse(JSONResponse):
     def render(self, content: Any) -> bytes:
         # Escaped to ASCII, since a client's text need not be valid Unicode.
         return json.dumps(content, allow_nan=False, separators=(",", ":")).encode()
@@ -27,22 +29,21 @@ def unavailable(message: str) -> HTTPException:
     return HTTPException(503, message, {"Retry-After": str(RETRY_AFTER_S)})
 
 
-def error_reply(error: Exception, extra: Mapping[str, Any] | None = None) -> Reply:
+def error_reply(error: Exception, extra: Mapping[str, Any] | None = None) -> JsonResponse:
     status, headers = 400, None
     if isinstance(error, HTTPException):
         status, message, headers = error.status_code, error.detail, error.headers
     elif isinstance(error, ValidationError | RequestValidationError):
-        first = error.errors()[0]
-        where = ".".join(str(part)[:40] for part in first["loc"]) or "the request"
-        message = f"{where}: {first['msg'].removeprefix('Value error, ')}"
+        message = first_mistake(error.errors())
     elif isinstance(error, ClientDisconnect):
         status, message = CLIENT_GONE, "the client has gone"
     elif isinstance(error, InputError):
         message = str(error)
     else:
         status, message = 500, "the server failed; its log has the cause"
-    return Reply({"status": "error", "message": message, **(extra or {})}, status, headers)
+    reply: ErrorReply = {"status": "error", "message": message}
+    return JsonResponse({**reply, **(extra or {})}, status, headers)
 
 
-async def handle(_: Request, error: Exception) -> Reply:
+async def handle(_: Request, error: Exception) -> JsonResponse:
     return error_reply(error)

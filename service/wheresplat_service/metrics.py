@@ -2,7 +2,7 @@
 
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector
 
-from wheresplat.localize.result import NotLocalized, Reason, Result
+from wheresplat.localize.result import Reason
 
 BUCKETS_S = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30)
 
@@ -25,10 +25,9 @@ class Metrics:
         for outcome in ("localized", *Reason):
             self.outcomes.labels(outcome)
 
-    def record(self, result: Result) -> None:
-        outcome = result.reason if isinstance(result, NotLocalized) else "localized"
+    def record(self, outcome: str, timings_ms: dict[str, float]) -> None:
         self.outcomes.labels(outcome).inc()
-        for stage, milliseconds in result.timings_ms.items():
+        for stage, milliseconds in timings_ms.items():
             self.stage_seconds.labels(stage).observe(milliseconds / 1000)
 
     def read(self, name: str) -> float:

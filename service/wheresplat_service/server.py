@@ -8,7 +8,7 @@ from dataclasses import replace
 import uvicorn
 
 from wheresplat.io.network import listen, listener_url
-from wheresplat_service.fleet import fleet_service
+from wheresplat_service.fleet.start import fleet_service
 from wheresplat_service.http.app import create_app
 from wheresplat_service.logs import configure_logging, log
 from wheresplat_service.service import Service

@@ -14,9 +14,7 @@ from wheresplat_service.metrics import Metrics
 from wheresplat_service.registry.registry import Registry
 from wheresplat_service.registry.store import SUFFIX, check_sources, clear_uploads
 from wheresplat_service.settings import Settings
-from wheresplat_service.worker import THREADS, Worker
-
-RESCAN_S = 2.0
+from wheresplat_service.worker import Worker
 
 
 class Service:
@@ -55,7 +53,7 @@ class Service:
 
     def _assemble(self) -> tuple[Registry, Worker]:
         registry = Registry(self.settings, self.metrics)
-        threads = THREADS[choose_device(self.settings.device).type]
+        threads = self.settings.threads_on(choose_device(self.settings.device).type)
         return registry, Worker(registry, self.metrics, self.settings.queue_size, threads)
 
     async def _keep_up(self) -> None:
@@ -69,7 +67,7 @@ class Service:
                     log("ready")
             except Exception:
                 log("maps not refreshed", logging.ERROR, trace=True)
-            await asyncio.sleep(RESCAN_S)
+            await asyncio.sleep(self.settings.rescan_s)
 
 
 def _report(errors: list[InputError]) -> None:

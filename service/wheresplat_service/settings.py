@@ -7,15 +7,13 @@ from pathlib import Path
 from wheresplat.errors import InputError
 from wheresplat.io.network import is_loopback
 
-MAX_BODY_BYTES = 101_000_000  # the largest photo that the library reads, and a form round it
 MAX_MAP_BYTES = 2_000_000_000
-MAX_HELD_BYTES = 1_000_000_000  # of the bodies of all queries in progress
 MAX_SHOTS = 8  # photos solved as one
 MAX_RENDER_SIDE = 4096  # pixels
 LINGER_S = 5.0  # for which a refused body is discarded, so that the refusal arrives
-BODY_PAUSE_S = 30.0  # the longest silence in the middle of a body
 DRAIN_S = 60  # for the requests in progress at a SIGTERM
 MAX_GEOID_HEIGHT_M = 120.0
+THREADS = {"cpu": 1, "cuda": 4}  # queries at once; worker.py says why
 LOCAL = "local"  # in place of a Ray cluster's address: start one on this machine
 
 
@@ -55,6 +53,12 @@ class Settings:
     queue_size: int = 32
     geoid_height: float | None = None  # metres from the ellipsoid up to sea level
     fleet: Fleet | None = None
+    # These have no flags.
+    threads: int | None = None  # queries at once; by default, what suits the device
+    max_body_bytes: int = 101_000_000  # the largest photo that is read, and a form round it
+    max_held_bytes: int = 1_000_000_000  # of the bodies of all queries in progress
+    body_pause_s: float = 30.0  # the longest silence in the middle of a body
+    rescan_s: float = 2.0  # between looks at the maps' files
 
     def __post_init__(self) -> None:
         if not (is_loopback(self.host) or self.api_key or self.allow_no_key):
@@ -81,3 +85,6 @@ class Settings:
             raise InputError("the memory budget and the queue size must be positive")
         if not abs(self.geoid_height or 0) <= MAX_GEOID_HEIGHT_M:
             raise InputError(f"a geoid height is within {MAX_GEOID_HEIGHT_M:g} metres of zero")
+
+    def threads_on(self, device_type: str) -> int:
+        return self.threads or THREADS[device_type]

@@ -2,8 +2,7 @@
 
 On a CPU there is one. A query already uses every core, and each further thread that called torch
 or FAISS would get an OpenMP team of its own and slow all the others, so maps are loaded and checked
-on that thread too. On a GPU several keep the card busy during each other's host work, and their
-photos are batched.
+on that thread too. On a GPU several keep the card busy during each other's host work.
 """
 
 import asyncio
@@ -22,8 +21,6 @@ from wheresplat_service.registry.registry import Registry
 
 T = TypeVar("T")
 Job = Callable[[Registry], T]  # it may be sent to another machine, so it holds only plain data
-
-THREADS = {"cpu": 1, "cuda": 4}
 
 
 class Worker:

@@ -20,10 +20,9 @@ import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
 from wheresplat import InputError, Map
-from wheresplat_service import fleet as fleet_package
 from wheresplat_service.metrics import Metrics
 from wheresplat_service.server import run
-from wheresplat_service.settings import MAX_BODY_BYTES, Fleet, Settings
+from wheresplat_service.settings import Fleet, Settings
 
 KEYS = {"WHERESPLAT_API_KEY": "user-secret", "WHERESPLAT_ADMIN_KEY": "admin-secret"}
 ADMIN = {"X-API-Key": "admin-secret"}
@@ -158,7 +157,7 @@ def test_keys_and_sizes_are_checked_before_a_body_is_read(cluster):
     assert cluster.get("/metrics", headers={"X-API-Key": "wrong"}).status_code == 401
     assert cluster.delete("/v1/maps/room").status_code == 403
     connection = HTTPConnection("127.0.0.1", cluster.base_url.port, timeout=60)
-    headers = {**ADMIN, "Content-Length": str(MAX_BODY_BYTES + 1)}
+    headers = {**ADMIN, "Content-Length": str(Settings.max_body_bytes + 1)}
     connection.request("POST", "/v1/localize", headers=headers)
     assert connection.getresponse().status == 413
     connection.close()
@@ -268,7 +267,7 @@ def test_jobs_wait_their_turn_at_the_front_and_not_in_rays_router():
 
 
 def test_without_ray_the_message_names_the_extra(map_path, monkeypatch):
-    monkeypatch.setattr(fleet_package, "find_spec", lambda _: None)
+    monkeypatch.setattr("wheresplat_service.fleet.start.find_spec", lambda _: None)
     monkeypatch.setattr("wheresplat_service.server.configure_logging", lambda: None)
     with pytest.raises(InputError, match="`ray` extra"):
         run(Settings((map_path,), port=0, fleet=Fleet("local")))

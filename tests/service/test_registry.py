@@ -7,7 +7,6 @@ from dataclasses import replace
 import pytest
 
 from wheresplat import InputError, Map
-from wheresplat_service import service
 from wheresplat_service.http import schemas
 
 ADMIN = {"Authorization": "Bearer admin"}
@@ -95,12 +94,9 @@ def test_maps_are_loaded_on_demand_within_the_budget(serve, folder, localizer, q
     assert 0 < client.metric("maps_loaded_bytes") <= budget_mb * 1e6
 
 
-def test_the_folder_is_followed_and_a_broken_file_skipped(
-    serve, folder, other, query, until, monkeypatch
-):
-    monkeypatch.setattr(service, "RESCAN_S", 0.02)
+def test_the_folder_is_followed_and_a_broken_file_skipped(serve, folder, other, query, until):
     (folder / "junk.wsmap").write_bytes(b"junk")
-    client = serve(folder)
+    client = serve(folder, rescan_s=0.02)
     assert client.localize(query).status_code == 200
     (folder / "room.wsmap").write_bytes(b"half a copy")
     shutil.copy(other, folder)

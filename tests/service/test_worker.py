@@ -33,11 +33,8 @@ def test_queries_run_together_and_a_change_runs_alone(until):
 
 
 @pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.cuda)])
-def test_concurrent_queries_get_their_own_poses_from_one_load(
-    serve, map_path, queries, device, monkeypatch
-):
-    monkeypatch.setitem(worker.THREADS, "cpu", worker.THREADS["cuda"])
-    client = serve(map_path, device=device)
+def test_concurrent_queries_get_their_own_poses_from_one_load(serve, map_path, queries, device):
+    client = serve(map_path, device=device, threads=4)
     with ThreadPoolExecutor(len(queries)) as pool:
         replies = [reply.json() for reply in pool.map(client.localize, queries)]
     for query, reply in zip(queries, replies, strict=True):

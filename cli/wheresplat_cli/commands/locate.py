@@ -7,12 +7,13 @@ import typer
 
 from wheresplat.errors import InputError
 from wheresplat_cli.options import CameraText, Device, MapPath, Tables
-from wheresplat_cli.terminal import note, show, show_json
 
 
 def locate(
     map_path: MapPath,
-    given: Annotated[list[Path], typer.Argument(metavar="PHOTO_OR_FOLDER...")],
+    given: Annotated[
+        list[Path], typer.Argument(metavar="PHOTO_OR_FOLDER...", help="Or one video.")
+    ],
     camera: CameraText = None,
     intrinsics: Annotated[
         Path | None,
@@ -47,61 +48,49 @@ def locate(
         Path | None,
         typer.Option(metavar="FILE", help="Write cam_from_world: name qw qx qy qz tx ty tz."),
     ] = None,
+    trajectory: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="For a video, write TUM's: time x y z qx qy qz qw."),
+    ] = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print one JSON reply a line.")] = False,
     device: Device = "auto",
 ) -> None:
-    """Find where photos were taken. With no camera given, it is estimated."""
-    from wheresplat import Client, Localized, Localizer, Map
+    """Find where photos, or a video's frames, were taken. With no camera given, it is estimated."""
+    from wheresplat import Localizer, Map
     from wheresplat.io.lists import read_camera, read_intrinsics
+    from wheresplat.io.video import is_video
     from wheresplat.localize.query import load_mask
-    from wheresplat.localize.result import Result
-    from wheresplat.tables import pose_row, write_table
-    from wheresplat_cli.batch import Outcome, localize_each, reply, reply_text
+    from wheresplat.localize.request import MapRequest
+    from wheresplat_cli.locating import Locating
     from wheresplat_cli.naming import name_photos
-    from wheresplat_cli.outputs import check_pose_file, check_tables, write_pose_file
+    from wheresplat_cli.outputs import PoseFiles
 
     if camera is not None and intrinsics:
         raise InputError("give --camera or --intrinsics, not both")
-    common = None if camera is None else read_camera(camera)
+    fields = {
+        "camera": None if camera is None else read_camera(camera),
+        "prior": prior,
+        "gravity": gravity,
+        "mask": None if mask is None else load_mask(mask),
+        "convention": convention,
+        "tracking_pose": tracking_pose,
+        "anchors": anchors,
+    }
+    request = MapRequest.read(fields)
     cameras = read_intrinsics(intrinsics) if intrinsics else {}
-    client = Client(convention, tracking_pose=tracking_pose, anchors=anchors)
-    ball, down = client.prior(prior), client.gravity(gravity)
-    valid = None if mask is None else load_mask(mask)
-    photos = name_photos(given, cameras)
-    site, inputs = Map.load(map_path), [map_path, intrinsics, mask, camera]
-    client.check_units(site.name, site.units)
-    check_tables(tables or (), site, inputs)
-    if poses and poses.resolve() in [table.resolve() for table in tables or ()]:
-        raise InputError(f"--poses and --output both name {poses}")
-    if poses:
-        check_pose_file(poses, photos, inputs)
-    localizer = Localizer(site, device=device)
-
-    def localize(name: str) -> Result:
-        if intrinsics and name not in cameras:
-            raise InputError(f"{intrinsics} has no line for {name}")
-        own = cameras.get(name, common)
-        return localizer.localize(photos[name], own, prior=ball, gravity=down, mask=valid)
-
-    def report(name: str, outcome: Outcome) -> None:
-        if isinstance(outcome, InputError) and given == [photos[name]]:
-            raise outcome
-        if as_json:
-            show_json(reply(name, outcome, client))
-        else:
-            show(reply_text(name, outcome, client))
-
-    outcomes = dict(zip(photos, localize_each(localizer, [*photos], localize, report), strict=True))
-    errors = {name: error for name, error in outcomes.items() if isinstance(error, InputError)}
-    found = {name: r.cam_from_world for name, r in outcomes.items() if isinstance(r, Localized)}
-    if len(errors) == len(photos):
-        raise InputError(f"none of the photos could be used: {next(iter(errors.values()))}")
-    if poses:
-        write_pose_file(poses, found)
-    for table in tables or ():
-        write_table(table, [pose_row(reply(*pair, client)) for pair in outcomes.items()])
-    if len(photos) > 1:
-        unusable = f"; {len(errors)} could not be used" if errors else ""
-        note(f"Localized {len(found)} of {len(photos)} photos{unusable}")
-    if not {photos[name] for name in errors}.isdisjoint(given):
-        raise typer.Exit(1)
+    sources = name_photos(given, cameras)
+    videos = {name: path for name, path in sources.items() if is_video(path)}
+    if videos and len(sources) > 1:
+        raise InputError(f"{next(iter(videos.values()))} is a video: give it by itself")
+    if trajectory and not videos:
+        raise InputError("--trajectory is for a video, whose frames have times; use --poses")
+    site, files = Map.load(map_path), PoseFiles(poses, trajectory, tables or ())
+    request.client.check_units(site.name, site.units)
+    files.check(site, sources, [map_path, intrinsics, mask, camera])
+    locating = Locating(
+        Localizer(site, device=device), request, intrinsics, cameras, files, as_json
+    )
+    if videos:
+        locating.video(*videos.popitem())
+    else:
+        locating.photos(sources, given)

@@ -23,8 +23,8 @@ def measure(
     from wheresplat import Map
     from wheresplat.io.lists import read_camera
     from wheresplat.tables import write_table
-    from wheresplat_cli.batch import earth_text, point_text
     from wheresplat_cli.outputs import check_tables
+    from wheresplat_cli.replies import earth_text, point_text
     from wheresplat_mapping.frames.picks import measure_picks
     from wheresplat_mapping.frames.survey import read_picks
 

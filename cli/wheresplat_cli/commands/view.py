@@ -25,9 +25,9 @@ def view(
     """Fly through a map in a web browser, and print the coordinates of clicked points."""
     from wheresplat import Localized, Localizer, Map
     from wheresplat.io.lists import read_camera
-    from wheresplat.localize.client import Client
-    from wheresplat_cli.batch import localize_each, reply_text
+    from wheresplat_cli.batch import localize_each
     from wheresplat_cli.naming import name_photos
+    from wheresplat_cli.replies import reply_of, reply_text
     from wheresplat_mapping.viewer import Viewer
 
     common = None if camera is None else read_camera(camera)
@@ -40,7 +40,7 @@ def view(
                 localizer,
                 list(photos),
                 lambda name: localizer.localize(photos[name], common),
-                lambda name, outcome: note(reply_text(name, outcome, Client())),
+                lambda name, outcome: note(reply_text(name, reply_of(outcome))),
             )
             for name, outcome in zip(photos, outcomes, strict=True):
                 if isinstance(outcome, Localized):

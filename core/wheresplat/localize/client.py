@@ -1,20 +1,22 @@
 """A client's own axes and frame. The CLI, HTTP and Python all word their replies through this."""
 
-from typing import Any
-
 import numpy as np
 
 from wheresplat.arrays import Floats
 from wheresplat.errors import InputError
-from wheresplat.geometry import Pose
-from wheresplat.geometry.conventions import Convention
+from wheresplat.geometry import Camera, Pose
+from wheresplat.geometry.camera import as_camera
 from wheresplat.localize.hints import (
     Numbers,
+    Previous,
+    Prior,
     read_anchors,
+    read_convention,
     read_gravity,
     read_placement,
     read_prior,
 )
+from wheresplat.localize.reply import Reply
 from wheresplat.localize.result import Localized, Result, placement, vector
 
 
@@ -31,16 +33,13 @@ class Client:
         tracking_pose: Pose | Numbers | None = None,
         anchors: Numbers | None = None,
     ) -> None:
-        if convention not in list(Convention):
-            raise InputError(f"the convention is one of {', '.join(Convention)}")
+        self.axes = read_convention(convention)
         if anchors is not None and tracking_pose is None:
             raise InputError("anchors are given back in the tracking frame: send a tracking pose")
-        if tracking_pose is not None and not isinstance(tracking_pose, Pose):
-            tracking_pose = read_placement(tracking_pose)
-        self.axes, self._tracking_from_cam = Convention(convention), tracking_pose
+        self._tracking_from_cam = None if tracking_pose is None else read_placement(tracking_pose)
         self._anchors = None if anchors is None else read_anchors(anchors)
 
-    def prior(self, value: Numbers | None) -> Floats | None:
+    def prior(self, value: Prior | Numbers | None) -> Floats | None:
         """As `Localizer.localize` takes it."""
         if value is None:
             return None
@@ -51,6 +50,17 @@ class Client:
         """As `Localizer.localize` takes it."""
         return None if value is None else self.axes.opencv_from_camera @ read_gravity(value)
 
+    def previous(
+        self, pose: Pose | Numbers | None, camera: Camera | str | None = None
+    ) -> Previous | None:
+        """The last reply's x y z qx qy qz qw and its camera, as `Localizer.localize` takes them."""
+        if pose is None:
+            if camera is not None:
+                raise InputError("a previous camera is of no use alone: send the previous pose too")
+            return None
+        cam_from_world = self.axes.from_client(read_placement(pose))
+        return Previous(cam_from_world, None if camera is None else as_camera(camera))
+
     def check_units(self, name: str, units: str) -> None:
         if self._tracking_from_cam and units != "metres":
             raise InputError(
@@ -58,32 +68,29 @@ class Client:
                 "arbitrary: give it a scale with `align`, or build it with --units metres"
             )
 
-    def reply(self, result: Result) -> dict[str, Any]:
-        reply, axes = result.to_dict(), self.axes
-        if not isinstance(result, Localized):
-            if result.candidates:
-                reply["candidates"] = [placement(axes.to_client(p)) for p in result.candidates]
-            return reply
-        map_from_cam = axes.to_client(result.cam_from_world)
-        reply |= placement(map_from_cam)
-        reply["covariance"] = axes.covariance_to_client(result.covariance).tolist()
-        reply["convention"] = axes.value
-        if self._tracking_from_cam:
-            self.check_units(result.map.name, result.map.units)
-            map_from_tracking = map_from_cam @ self._tracking_from_cam.inverse()
-            covariance = _covariance_at(result, axes.swap_world(map_from_tracking.translation))
-            reply["map_from_tracking"] = {
-                **placement(map_from_tracking),
-                "covariance": axes.covariance_to_client(covariance).tolist(),
-            }
-            if self._anchors is not None:
-                reply["anchors"] = [*map(vector, map_from_tracking.inverse().apply(self._anchors))]
+    def reply(self, result: Result) -> Reply:
+        axes = self.axes
+        if not (isinstance(result, Localized) and self._tracking_from_cam):
+            return result.to_dict(axes)
+        self.check_units(result.map.name, result.map.units)
+        reply = result.to_dict(axes)
+        map_from_tracking = (
+            axes.to_client(result.cam_from_world) @ self._tracking_from_cam.inverse()
+        )
+        covariance = _covariance_at(result, axes.swap_world(map_from_tracking.translation))
+        reply["map_from_tracking"] = {
+            **placement(map_from_tracking),
+            "covariance": axes.covariance_to_client(covariance).tolist(),
+        }
+        if self._anchors is not None:
+            reply["anchors"] = [*map(vector, map_from_tracking.inverse().apply(self._anchors))]
         return reply
 
 
 def _covariance_at(result: Localized, origin: Floats) -> Floats:
     """Of a frame fixed to the camera: the further off its origin, the more a turn moves it."""
+    x, y, z = (origin - result.cam_from_world.centre).tolist()
     lever = np.eye(6)
-    lever[:3, 3:] = np.cross(origin - result.cam_from_world.centre, np.eye(3))
+    lever[:3, 3:] = [[0, z, -y], [-z, 0, x], [y, -x, 0]]
     moved: Floats = lever @ result.covariance @ lever.T
     return (moved + moved.T) / 2

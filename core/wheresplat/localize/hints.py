@@ -3,12 +3,15 @@
 import re
 from collections.abc import Container, Sequence
 from dataclasses import dataclass
+from os import PathLike
+from typing import TypedDict
 
 import numpy as np
 
-from wheresplat.arrays import Floats
+from wheresplat.arrays import Floats, Mask, Pixels
 from wheresplat.errors import InputError
 from wheresplat.geometry import Camera
+from wheresplat.geometry.conventions import Convention
 from wheresplat.geometry.pose import MAX_COORDINATE, Pose
 
 Numbers = str | Sequence[float] | Floats  # as text, separated by spaces or commas
@@ -37,7 +40,24 @@ class Previous:
     camera: Camera | None = None  # as it was estimated then; used if none is given now
 
 
-def read_prior(value: Numbers) -> Prior:
+class Hints(TypedDict, total=False):
+    """The keywords of `Localizer.localize` that may hold for many frames."""
+
+    prior: Numbers | None
+    gravity: Numbers | None
+    mask: bytes | str | PathLike[str] | Pixels | Mask | None
+
+
+def read_convention(value: str) -> Convention:
+    try:
+        return Convention(value)
+    except ValueError:
+        raise InputError(f"the convention is one of {', '.join(Convention)}") from None
+
+
+def read_prior(value: Prior | Numbers) -> Prior:
+    if isinstance(value, Prior):
+        return value
     numbers = read_numbers(value, "a prior is the finite numbers 'x y z radius'", [4], UNLIMITED)
     if numbers[3] <= 0:
         raise InputError("a prior's radius must be positive")
@@ -51,8 +71,10 @@ def read_gravity(value: Numbers) -> Floats:
     return down
 
 
-def read_placement(value: Numbers) -> Pose:
+def read_placement(value: Pose | Numbers) -> Pose:
     """A frame's position and orientation in another, as ROS and AR toolkits order them."""
+    if isinstance(value, Pose):
+        return value
     numbers = read_numbers(value, "a pose is the finite numbers 'x y z qx qy qz qw'", [7])
     if abs(np.linalg.norm(numbers[3:]) - 1) > UNIT_TOLERANCE:
         raise InputError("the last four of 'x y z qx qy qz qw' are not a unit quaternion")
@@ -62,6 +84,11 @@ def read_placement(value: Numbers) -> Pose:
 def read_anchors(value: Numbers) -> Floats:
     expected = f"anchors are the finite numbers 'x y z x y z ...' of up to {MAX_POINTS} points"
     return read_numbers(value, expected, range(3, 3 * MAX_POINTS + 1, 3)).reshape(-1, 3)
+
+
+def read_pixels(value: Numbers) -> Floats:
+    expected = f"expected the finite numbers 'x y x y ...' of up to {MAX_POINTS} pixels"
+    return read_numbers(value, expected, range(2, 2 * MAX_POINTS + 1, 2)).reshape(-1, 2)
 
 
 def read_numbers(

@@ -2,15 +2,22 @@
 
 from __future__ import annotations
 
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 from enum import StrEnum
-from typing import Any, Literal
+from typing import cast
 
 from wheresplat.arrays import Floats
 from wheresplat.geometry import Camera, Pose
+from wheresplat.geometry.conventions import Convention
 from wheresplat.geometry.earth import Georeference
-
-CameraSource = Literal["request", "estimated"]
+from wheresplat.localize.reply import (
+    CameraSource,
+    Earth,
+    LocalizedReply,
+    NotLocalizedReply,
+    Placement,
+    Vector,
+)
 
 
 class Reason(StrEnum):
@@ -43,24 +50,33 @@ class Localized:
     tracked: bool = False  # found from the previous pose, without matching
     timings_ms: dict[str, float] = field(default_factory=dict)
 
-    def to_dict(self) -> dict[str, Any]:
-        return {
+    def to_dict(self, axes: Convention = Convention.OPENCV) -> LocalizedReply:
+        site, camera, covariance = self.map, self.camera, self.covariance
+        if axes is Convention.UNITY:  # the only one that changes the world's axes
+            covariance = axes.covariance_to_client(covariance)
+        placed = placement(axes.to_client(self.cam_from_world))
+        reply: LocalizedReply = {
             "status": "localized",
-            "map": asdict(self.map),
-            **placement(self.cam_from_world.inverse()),
-            **({"earth": self.earth.place(self.cam_from_world)} if self.earth else {}),
-            "convention": "opencv",
-            "covariance": self.covariance.tolist(),
+            "map": {"name": site.name, "version": site.version, "units": site.units},
+            "position": placed["position"],
+            "orientation": placed["orientation"],
+            "convention": axes.value,
+            "covariance": covariance.tolist(),
             "inliers": self.inliers,
             "refined": self.refined,
             "tracked": self.tracked,
             "camera": {
-                **asdict(self.camera),
-                "params": list(self.camera.params),
+                "model": camera.model,
+                "width": camera.width,
+                "height": camera.height,
+                "params": list(camera.params),
                 "source": self.camera_source,
             },
             "timings_ms": self.timings_ms,
         }
+        if self.earth:
+            reply["earth"] = cast(Earth, self.earth.place(self.cam_from_world))
+        return reply
 
 
 @dataclass(frozen=True, eq=False)
@@ -70,21 +86,22 @@ class NotLocalized:
     candidates: tuple[Pose, ...] = ()  # the rival cam_from_world poses of an ambiguous photo
     timings_ms: dict[str, float] = field(default_factory=dict)
 
-    def to_dict(self) -> dict[str, Any]:
-        rivals = {"candidates": [placement(pose.inverse()) for pose in self.candidates]}
-        return {
+    def to_dict(self, axes: Convention = Convention.OPENCV) -> NotLocalizedReply:
+        reply: NotLocalizedReply = {
             "status": "not_localized",
             "reason": self.reason.value,
             "message": self.message,
-            **(rivals if self.candidates else {}),
             "timings_ms": self.timings_ms,
         }
+        if self.candidates:
+            reply["candidates"] = [placement(axes.to_client(pose)) for pose in self.candidates]
+        return reply
 
 
 Result = Localized | NotLocalized
 
 
-def placement(world_from_cam: Pose) -> dict[str, dict[str, float]]:
+def placement(world_from_cam: Pose) -> Placement:
     w, x, y, z = world_from_cam.quaternion.tolist()
     return {
         "position": vector(world_from_cam.translation),
@@ -92,5 +109,6 @@ def placement(world_from_cam: Pose) -> dict[str, dict[str, float]]:
     }
 
 
-def vector(point: Floats) -> dict[str, float]:
-    return dict(zip("xyz", point.tolist(), strict=True))
+def vector(point: Floats) -> Vector:
+    x, y, z = point.tolist()
+    return {"x": x, "y": y, "z": z}

@@ -1,7 +1,6 @@
 """Choosing a video's frames: upright, sharp, and each a step on from the last."""
 
 import math
-import os
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,19 +12,17 @@ from wheresplat.arrays import Floats, Pixels
 from wheresplat.errors import InputError
 from wheresplat.geometry.picture import reduce
 from wheresplat.io.files import write_atomically
-from wheresplat.io.photos import MIN_SIDE
+from wheresplat.io.video import UnreadableVideo, Video, VideoFrame, is_video
 from wheresplat_mapping.progress import Progress
 
-SUFFIXES = (".mp4", ".mov", ".m4v", ".avi", ".mkv", ".webm", ".mts", ".mpg", ".mpeg", ".3gp")
+__all__ = ["UnusableVideo", "is_video", "write_frames"]
+
 WATCHED_AREA = 50_000  # pixels, at least, of the copy in which motion and blur are measured
 CORNERS = 60
 MIN_CORNERS = 8
 STEP = 0.07  # of the diagonal: how far the picture moves from one chosen frame to the next, at most
 MIN_FOLLOWED = 0.6  # of the corners; with fewer, the view has changed as much as by a step
-MIN_READ = 0.9  # of the frames that the header promises, which is only an estimate in some formats
 JPEG_QUALITY = 95
-
-os.environ.setdefault("OPENCV_FFMPEG_LOGLEVEL", "-8")  # quiet: we name the problems ourselves
 
 
 class UnusableVideo(InputError):
@@ -34,53 +31,33 @@ class UnusableVideo(InputError):
 
 @dataclass(frozen=True, eq=False)
 class _Still:
-    number: int
-    bgr: Pixels
+    frame: VideoFrame
     grey: Pixels  # reduced
 
 
-def is_video(path: Path) -> bool:
-    """Going by the name. Hidden files, such as macOS's `._clip.mov`, are not."""
-    return path.suffix.lower() in SUFFIXES and not path.name.startswith(".")
-
-
-def write_frames(video: Path, folder: Path, progress: Progress) -> tuple[list[Path], str]:
+def write_frames(path: Path, folder: Path, progress: Progress) -> tuple[list[Path], str]:
     """The chosen frames' files, each named by its number, and a note on the choice."""
-    if not video.is_file():  # opening a pipe would block
-        raise UnusableVideo("it is not a file")
-    reader = cv2.VideoCapture()
     try:
-        with video.open("rb") as file:  # not by name, which FFmpeg could take for a pattern
-            level = cv2.utils.logging.setLogLevel(cv2.utils.logging.LOG_LEVEL_SILENT)
-            reader.open(file, cv2.CAP_FFMPEG, [])  # type: ignore[call-overload]
-            cv2.utils.logging.setLogLevel(level)
-            if not reader.isOpened():
-                raise UnusableVideo("the video cannot be decoded, or is cut short")
-            reader.set(cv2.CAP_PROP_ORIENTATION_AUTO, 1)
-            promised, paths = int(reader.get(cv2.CAP_PROP_FRAME_COUNT)), []
-            for still in _choose(_stills(reader)):
-                progress("Choosing video frames", still.number, max(promised, still.number))
-                paths.append(folder / f"{still.number:06}.jpg")
-                jpeg = cv2.imencode(".jpg", still.bgr, [cv2.IMWRITE_JPEG_QUALITY, JPEG_QUALITY])[1]
-                write_atomically(paths[-1], jpeg.tobytes())
-            read = int(reader.get(cv2.CAP_PROP_POS_FRAMES))
-            reader.release()
-    except OSError as error:
-        raise UnusableVideo(str(error.strerror)) from None
+        video, paths = Video(path), []
+    except UnreadableVideo as error:
+        raise UnusableVideo(error.cause) from None
+    for still in _choose(map(_still, video.frames(colour=True))):
+        number, bgr = still.frame.number, cv2.cvtColor(still.frame.pixels, cv2.COLOR_RGB2BGR)
+        progress("Choosing video frames", number, max(video.listed_frames, number))
+        paths.append(folder / still.frame.name)
+        jpeg = cv2.imencode(".jpg", bgr, [cv2.IMWRITE_JPEG_QUALITY, JPEG_QUALITY])[1]
+        write_atomically(paths[-1], jpeg.tobytes())
     if not paths:
         raise UnusableVideo("the video has no frame with enough detail to follow")
-    progress("Choosing video frames", read, read)
-    short = f"; it seems cut short, as it lists {promised}" if read < MIN_READ * promised else ""
-    return paths, f"{len(paths)} frames chosen of {read}{short}"
+    progress("Choosing video frames", video.read, video.read)
+    loss = f"; {video.loss}" if video.loss else ""
+    return paths, f"{len(paths)} frames chosen of {video.read}{loss}"
 
 
-def _stills(reader: cv2.VideoCapture) -> Iterator[_Still]:
-    number = 0
-    while (bgr := reader.read()[1]) is not None and min(bgr.shape[:2]) >= MIN_SIDE:
-        grey = np.asarray(cv2.cvtColor(bgr, cv2.COLOR_BGR2GRAY), np.uint8)
-        factor = 2 ** max(0, int(math.log(grey.size / WATCHED_AREA, 4)))
-        yield _Still(number, np.asarray(bgr), reduce(grey, factor))
-        number += 1
+def _still(frame: VideoFrame) -> _Still:
+    grey = np.asarray(cv2.cvtColor(frame.pixels, cv2.COLOR_RGB2GRAY), np.uint8)
+    factor = 2 ** max(0, int(math.log(grey.size / WATCHED_AREA, 4)))
+    return _Still(frame, reduce(grey, factor))
 
 
 def _choose(stills: Iterator[_Still]) -> Iterator[_Still]:

@@ -12,7 +12,6 @@ from wheresplat.errors import InputError
 from wheresplat_service.fleet.replica import Replica
 from wheresplat_service.logs import log
 from wheresplat_service.settings import DRAIN_S, LOCAL, Fleet, Settings
-from wheresplat_service.worker import THREADS
 
 # For each of a replica's threads. Past the most, a map's jobs spill to another replica, which then
 # holds it too. Past the target, replicas are added.
@@ -35,12 +34,12 @@ def deployed(settings: Settings, fleet: Fleet) -> Iterator[tuple[Any, int]]:
             f"this machine has room for {room} replicas of {each}, not {fleet.min_replicas}"
         )
     most = fleet.max_replicas or max(room, fleet.min_replicas)
-    options = _options(fleet, most, on_gpu)
+    threads = settings.threads_on("cuda" if on_gpu else "cpu")
+    options = _options(fleet, most, on_gpu, threads)
     deployment = serve.deployment(Replica, **options)
     # A replica needs no key.
-    own = Settings(
-        settings.maps, device=settings.device if on_gpu else "cpu", memory_mb=settings.memory_mb
-    )
+    device = settings.device if on_gpu else "cpu"
+    own = Settings(settings.maps, device=device, memory_mb=settings.memory_mb, threads=threads)
     # After a crash, the next start on this port takes the place of what was left running.
     name = f"wheresplat-{socket.gethostname()}-{settings.port}"
     log("waiting for replicas", least=fleet.min_replicas, most=most, each=needs)
@@ -58,8 +57,8 @@ def deployed(settings: Settings, fleet: Fleet) -> Iterator[tuple[Any, int]]:
             serve.delete(name)
 
 
-def _options(fleet: Fleet, most: int, on_gpu: bool) -> dict[str, Any]:
-    threads, cores = THREADS["cuda" if on_gpu else "cpu"], max(1, int(fleet.cpus))
+def _options(fleet: Fleet, most: int, on_gpu: bool, threads: int) -> dict[str, Any]:
+    cores = max(1, int(fleet.cpus))
     return {
         "ray_actor_options": {
             "num_cpus": fleet.cpus,

@@ -23,7 +23,7 @@ from wheresplat_service.metrics import Metrics
 from wheresplat_service.registry.registry import Entry, Registry
 from wheresplat_service.registry.store import check_sources, find_maps
 from wheresplat_service.settings import Settings
-from wheresplat_service.worker import THREADS, Worker
+from wheresplat_service.worker import Worker
 
 TYPICAL_MAP_MB = 100  # once loaded. The router is told of as many maps as would fit the budget
 
@@ -65,7 +65,7 @@ class Replica:
         check_sources(settings.maps)
         self._id, self._metrics = secrets.token_hex(8), Metrics()
         self._registry = Registry(settings, self._metrics)
-        threads = THREADS[choose_device(settings.device).type]
+        threads = settings.threads_on(choose_device(settings.device).type)
         self._worker = Worker(self._registry, self._metrics, settings.queue_size, threads)
         self._serial, self._following = 0, asyncio.Lock()
         self._entries: Mapping[str, Entry] = {}

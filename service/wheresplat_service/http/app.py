@@ -22,7 +22,7 @@ def create_app(service: Service) -> FastAPI:
         lifespan=service.running,
         redoc_url=None,
         redirect_slashes=False,
-        default_response_class=errors.Reply,
+        default_response_class=errors.JsonResponse,
         exception_handlers=dict.fromkeys(errors.EXPECTED, errors.handle),
         generate_unique_id_function=lambda route: route.name,
     )

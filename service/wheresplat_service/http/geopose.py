@@ -16,9 +16,9 @@ from wheresplat.geometry.conventions import Convention
 from wheresplat.geometry.earth import SEA_LEVEL
 from wheresplat.io.photos import decode_photo
 from wheresplat.localize.atlas import localize_among
-from wheresplat.localize.result import Result, placement
+from wheresplat.localize.reply import Quaternion, Reply
+from wheresplat.localize.result import placement
 from wheresplat_service.http.queries import NO_MAP, maps_near
-from wheresplat_service.http.schemas import Quaternion
 from wheresplat_service.registry.coverage import Fix
 from wheresplat_service.registry.registry import Registry
 
@@ -113,7 +113,8 @@ def check_version(accept: str) -> None:
 
 def locate(
     registry: Registry, request: GeoPoseRequest, geoid_height: float | None
-) -> tuple[Result, dict[str, Any]]:
+) -> tuple[Reply, dict[str, Any] | None]:
+    """Our own reply, and the protocol's if there is a pose."""
     readings = request.sensor_readings
     photos = [r for r in readings.camera_readings or () if r.image_format != "DEPTH"]
     if not photos:
@@ -125,8 +126,8 @@ def locate(
     near = {k: v for k, v in maps_near(registry, _fix(readings)).items() if k in placed}
     result = localize_among(near, registry.open, image, camera) if near else NO_MAP
     if not isinstance(result, Localized):
-        return result, result.to_dict()
-    return result, _response(result, placed[result.map.name].spread_m, geoid_height)
+        return result.to_dict(), None
+    return result.to_dict(), _response(result, placed[result.map.name].spread_m, geoid_height)
 
 
 def _response(result: Localized, spread_m: float, geoid_height: float | None) -> dict[str, Any]:

@@ -11,11 +11,10 @@ from starlette.exceptions import HTTPException
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from wheresplat.io.network import names_loopback
-from wheresplat_service import settings as limits
 from wheresplat_service.errors import error_reply, unavailable
 from wheresplat_service.logs import log
 from wheresplat_service.service import Service
-from wheresplat_service.settings import Settings
+from wheresplat_service.settings import LINGER_S, MAX_MAP_BYTES, Settings
 
 PROBES = ("/healthz", "/readyz")
 PUBLIC = (*PROBES, "/", "/docs", "/openapi.json")  # and /page/: none reveals anything of a map
@@ -30,15 +29,15 @@ class AccessMiddleware:
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
             return await self._app(scope, receive, send)
-        start, status = time.perf_counter(), 0
+        start, status, settings = time.perf_counter(), 0, self._service.settings
         upload = scope["method"] == "PUT"  # a map, which goes to disk as it arrives
-        limit = limits.MAX_MAP_BYTES if upload else limits.MAX_BODY_BYTES
+        limit = MAX_MAP_BYTES if upload else settings.max_body_bytes
         received, held, more = 0, 0, True
 
         async def receive_limited() -> Message:
             nonlocal received, held, more
             try:
-                async with asyncio.timeout(limits.BODY_PAUSE_S if more else None):
+                async with asyncio.timeout(settings.body_pause_s if more else None):
                     message = await receive()
             except TimeoutError:
                 raise HTTPException(408, "the body stopped arriving") from None
@@ -46,7 +45,7 @@ class AccessMiddleware:
             received += size
             _check_size(received, limit)
             if size and not upload:
-                if self._held_bytes + size > limits.MAX_HELD_BYTES:
+                if self._held_bytes + size > settings.max_held_bytes:
                     self._service.metrics.rejected.inc()
                     raise unavailable("the server is receiving too much at once; try again")
                 held += size
@@ -64,7 +63,7 @@ class AccessMiddleware:
                 # Closing on an unread body resets the connection, and the reply is lost.
                 await send({**message, "more_body": True})
                 with contextlib.suppress(TimeoutError):
-                    async with asyncio.timeout(limits.LINGER_S):
+                    async with asyncio.timeout(LINGER_S):
                         while (await receive()).get("more_body"):
                             pass
                 message = {"type": "http.response.body"}
@@ -72,7 +71,7 @@ class AccessMiddleware:
 
         try:
             headers = Headers(scope=scope)
-            _authorize(scope, headers, self._service.settings)
+            _authorize(scope, headers, settings)
             _check_size(int(headers.get("content-length", 0)), limit)
             if scope["method"] == "POST":
                 self._service.worker.check_room()

@@ -2,10 +2,10 @@
 
 from typing import Any
 
-from pydantic import BaseModel
+from pydantic import BaseModel, TypeAdapter
 
+from wheresplat.localize.reply import ErrorReply
 from wheresplat_service.http.middleware import PUBLIC
-from wheresplat_service.http.schemas import Error
 
 BINARY = {"schema": {"type": "string", "format": "binary"}}
 
@@ -35,7 +35,7 @@ def body(content: dict[str, Any]) -> dict[str, Any]:
 def complete(document: dict[str, Any]) -> None:
     components = document["components"]
     components["securitySchemes"] = {"key": {"type": "http", "scheme": "bearer"}}
-    components["schemas"]["Error"] = Error.model_json_schema()
+    components["schemas"]["Error"] = TypeAdapter(ErrorReply).json_schema()
     for unused in ("HTTPValidationError", "ValidationError"):
         components["schemas"].pop(unused, None)
     content = {"application/json": {"schema": {"$ref": "#/components/schemas/Error"}}}

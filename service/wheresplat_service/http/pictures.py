@@ -2,7 +2,6 @@
 
 import base64
 import io
-from typing import Any
 
 from PIL import Image, ImageOps
 
@@ -22,13 +21,16 @@ def data_url(data: bytes, kind: str = "jpeg") -> str:
     return f"data:image/{kind};base64,{base64.b64encode(data).decode()}"
 
 
-def preview(data: bytes) -> dict[str, Any]:
-    """The pixels that a pose describes. A browser would turn them by EXIF, or not read them."""
+def preview(data: bytes) -> tuple[str, int]:
+    """A data URL of the pixels that a pose describes, and their `upright_degrees`.
+
+    Given the photo itself, a browser would turn it by EXIF, or not read it.
+    """
     photo = decode_photo(data, colour=True, min_area=PREVIEW_SIDE**2 // 2)
     image = Image.fromarray(photo.pixels)
     image.thumbnail((PREVIEW_SIDE, PREVIEW_SIDE))
     image = ImageOps.mirror(image) if photo.mirrored else image
-    return {"photo": data_url(_encode(image, "jpeg")), "upright_degrees": photo.upright_degrees}
+    return data_url(_encode(image, "jpeg")), photo.upright_degrees
 
 
 def _encode(image: Image.Image, kind: str) -> bytes:

@@ -5,10 +5,12 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from PIL import Image
+from pydantic import TypeAdapter
 from scipy.spatial.transform import Rotation
 
-from wheresplat import Pose
+from wheresplat import Camera, Localizer, Pose
 from wheresplat.geometry.conventions import Convention
+from wheresplat.localize.reply import ErrorReply, LocalizedReply, NotLocalizedReply
 from wheresplat_service.http import schemas
 
 ROUTE = "/v1/maps/room/localize"
@@ -32,6 +34,10 @@ def encoded(pixels, kind="png", **options):
     file = io.BytesIO()
     Image.fromarray(pixels).save(file, kind, **options)
     return file.getvalue()
+
+
+def checked(kind, reply):
+    return TypeAdapter(kind).validate_python(reply, extra="forbid")
 
 
 def assert_close(found, true):
@@ -78,7 +84,7 @@ def test_everything_is_in_the_clients_axes(client, room, query, axes):
         pixels=text(pixels.ravel(), 1e9, 1e9),
         details="true",
     ).json()
-    schemas.Localized.model_validate(reply, extra="forbid")
+    checked(LocalizedReply, reply)
     assert (reply["convention"], reply["timestamp"]) == (axes, "1700000000.123456789")
     assert_close(pose_of(reply), true)
     assert_close(pose_of(reply["map_from_tracking"]), TRACKING_FROM_MAP.inverse())
@@ -102,10 +108,50 @@ def test_everything_is_in_the_clients_axes(client, room, query, axes):
     assert np.median(np.abs(depths / true_depths - 1)) < 0.05
 
 
+@pytest.mark.parametrize("axes", Convention)
+def test_a_photo_is_tracked_from_the_last_reply(client, query, axes):
+    first = client.localize(query, convention=axes.value).json()
+    second = client.localize(
+        query, convention=axes.value, previous=pose_text(pose_of(first))
+    ).json()
+    assert (first["tracked"], second["tracked"]) == (False, True)
+    assert_close(pose_of(second), axes.to_client(query.cam_from_world))
+
+
+@pytest.mark.parametrize("previous", ["9e11 0 0 0 0 0 1", "0 0 1.5 0 0 0 1"])
+def test_a_wrong_previous_pose_falls_back_to_a_whole_query(client, query, previous):
+    reply = client.localize(query, previous=previous).json()
+    assert not reply["tracked"]
+    assert_close(pose_of(reply), query.cam_from_world.inverse())
+
+
+def test_the_previous_camera_reaches_the_localizer(client, query, monkeypatch):
+    first, calls, localize = client.localize(query, camera="").json(), [], Localizer.localize
+
+    def noting(*arguments, **hints):
+        calls.append(hints["previous"])
+        return localize(*arguments, **hints)
+
+    monkeypatch.setattr(Localizer, "localize", noting)
+    model, width, height, params, _ = first["camera"].values()
+    camera, pose = f"{model} {width} {height} {text(params)}", pose_text(pose_of(first))
+    reply = client.localize(query, camera="", previous=pose, previous_camera=camera).json()
+    assert calls[-1].camera == Camera(model, width, height, params)
+    assert reply["camera"]["source"] == "estimated"
+    assert_close(pose_of(reply), query.cam_from_world.inverse())
+
+
+@pytest.mark.parametrize("route", ["/v1/localize", f"{ROUTE}-rig"])
+def test_tracking_is_for_one_photo_in_a_named_map(client, query, route):
+    reply = client.localize(query, route, previous="0 0 0 0 0 0 1")
+    assert reply.status_code == 400
+    assert "`previous` is for one photo in a named map" in reply.json()["message"]
+
+
 def test_a_prior_elsewhere_and_a_mask_over_everything_are_refusals(client, query):
     reply = client.localize(query, prior="50 50 50 1", timestamp="7")
     assert (reply.status_code, reply.json()["reason"]) == (200, "unknown_place")
-    assert schemas.NotLocalized.model_validate(reply.json(), extra="forbid").timestamp == "7"
+    assert checked(NotLocalizedReply, reply.json())["timestamp"] == "7"
     files = {"image": query.path.read_bytes(), "mask": encoded(np.zeros((90, 120), np.uint8))}
     assert client.post(ROUTE, files=files).json()["status"] == "not_localized"
 
@@ -199,13 +245,17 @@ def test_a_48_megapixel_photo_is_localized_and_never_reaches_the_disk(client, qu
         ({"image": encoded(np.zeros((32, 20_001), np.uint8))}, "too large"),
         ({"camera": "PINHOLE 480 360 nan 400 240 180"}, "finite"),
         ({"camera": "PINHOLE 480 480 400 400 240 240"}, "aspect ratio"),
-        ({"convention": "unreal"}, "'unity'"),
+        ({"convention": "unreal"}, "one of opencv"),
         ({"convetion": "unity"}, "unknown field 'convetion'"),
         ({"convention": ["ros", "unity"]}, "2 times"),
         ({"prior": "1 2 3"}, "x y z radius"),
         ({"gravity": "0 0 0"}, "direction"),
         ({"tracking_pose": "0 0 0 1 4 5 6"}, "unit quaternion"),
         ({"tracking_pose": "inf 0 0 0 0 0 1"}, "finite"),
+        ({"previous": "1 2 3"}, "previous: a pose is"),
+        ({"previous": "0 0 0 1 4 5 6"}, "unit quaternion"),
+        ({"previous": "0 0 0 0 0 0 1", "previous_camera": "PINHOLE 480"}, "previous_camera: "),
+        ({"previous_camera": "PINHOLE 480 360 400 400 240 180"}, "send the previous pose too"),
         ({"pixels": "1 2 3"}, "x y x y"),
         ({"pixels": "1 2 " * 10_001}, "10000"),
         ({"mask": "hello"}, "mask"),
@@ -215,7 +265,7 @@ def test_a_48_megapixel_photo_is_localized_and_never_reaches_the_disk(client, qu
 def test_bad_input_is_a_400_that_names_the_cause(client, query, fields, cause):
     reply = client.localize(query, **fields)
     assert reply.status_code == 400
-    assert cause in schemas.Error.model_validate(reply.json()).message
+    assert cause in checked(ErrorReply, reply.json())["message"]
 
 
 @pytest.mark.parametrize("kind", ["multipart/form-data", "multipart/form-data; boundary=b"])
@@ -229,11 +279,17 @@ def test_an_unknown_map_is_a_404(client, query):
     assert (reply.status_code, reply.json()["status"]) == (404, "error")
 
 
-def test_the_schema_describes_the_form(client):
-    route = client.get("/openapi.json").json()["paths"]["/v1/maps/{name}/localize"]["post"]
+def test_the_schema_describes_the_form_and_the_reply(client):
+    document = client.get("/openapi.json").json()
+    route = document["paths"]["/v1/maps/{name}/localize"]["post"]
     form = route["requestBody"]["content"]["multipart/form-data"]["schema"]
     assert form["required"] == ["image"]
     assert form["properties"]["convention"]["enum"] == list(Convention)
+    assert form["properties"]["previous"]["type"] == "string"
+    assert form["properties"]["mask"]["format"] == "binary"
+    reply = document["components"]["schemas"]["LocalizedReply"]
+    assert "previous" in reply["properties"]["tracked"]["description"]
+    assert "position" in reply["required"] and "earth" not in reply["required"]
     assert client.get("/docs").status_code == 200
 
 

@@ -6,7 +6,6 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from wheresplat import InputError, Localizer
-from wheresplat_service import settings
 from wheresplat_service.settings import Settings
 
 ROUTE = "/v1/maps/room/localize"
@@ -88,17 +87,17 @@ def test_cors_is_closed_unless_configured(client, serve, map_path):
     assert allowed not in opened.get("/v1/maps", headers={"Origin": "https://b.example"}).headers
 
 
-def test_a_body_past_the_limit_is_refused_whether_or_not_it_says_so(client, monkeypatch):
-    assert status(client, head(settings.MAX_BODY_BYTES + 1)) == 413
-    monkeypatch.setattr(settings, "MAX_BODY_BYTES", 1000)
+def test_a_body_past_the_limit_is_refused_whether_or_not_it_says_so(serve, map_path):
+    client = serve(map_path, max_body_bytes=1000)
+    assert status(client, head(1001)) == 413
     assert client.post(ROUTE, content=iter([bytes(600)] * 2)).status_code == 413
+    assert client.post(ROUTE, content=bytes(1000)).status_code == 400
 
 
-def test_a_stalled_body_is_given_up_and_bodies_share_a_budget(client, monkeypatch):
-    monkeypatch.setattr(settings, "MAX_HELD_BYTES", 1000)
+def test_a_stalled_body_is_given_up_and_bodies_share_a_budget(serve, map_path):
+    client = serve(map_path, max_held_bytes=1000, body_pause_s=1.0)
     assert client.post(ROUTE, content=bytes(1001)).status_code == 503
     assert [client.post(ROUTE, content=bytes(900)).status_code for _ in range(2)] == [400, 400]
-    monkeypatch.setattr(settings, "BODY_PAUSE_S", 0.05)
     assert status(client, head(100) + b"half") == 408
 
 

@@ -4,11 +4,11 @@ from codecs import BOM_UTF8
 
 from fastapi import APIRouter, Request
 
-from wheresplat_service.errors import EXPECTED, Reply, error_reply
+from wheresplat_service.errors import EXPECTED, JsonResponse, error_reply
 from wheresplat_service.http import geopose
 from wheresplat_service.http.geopose import GeoPoseRequest, GeoPoseResponse
 from wheresplat_service.http.openapi import json_body
-from wheresplat_service.http.routes.localize import ask
+from wheresplat_service.http.routes.localize import record
 from wheresplat_service.service import Service
 
 router = APIRouter(tags=["localize"])
@@ -16,7 +16,7 @@ router = APIRouter(tags=["localize"])
 
 @router.post("/localize/geopose", include_in_schema=False)
 @router.post("/geopose", response_model=GeoPoseResponse, openapi_extra=json_body(GeoPoseRequest))
-async def localize_on_earth(request: Request) -> Reply:
+async def localize_on_earth(request: Request) -> JsonResponse:
     """The OSCP GeoPose protocol, version 2, over the georeferenced maps. No pose is a 404."""
     service, body = Service.of(request), (await request.body()).removeprefix(BOM_UTF8)
     echo = geopose.read_echo(body)
@@ -24,7 +24,10 @@ async def localize_on_earth(request: Request) -> Reply:
         geopose.check_version(request.headers.get("accept", ""))
         sent = GeoPoseRequest.model_validate_json(body)
         offset = service.settings.geoid_height
-        reply = await ask(request, lambda registry: geopose.locate(registry, sent, offset))
+        reply, found = await service.worker.answer(
+            request, lambda registry: geopose.locate(registry, sent, offset)
+        )
     except EXPECTED as error:
         return error_reply(error, echo)
-    return Reply(echo | reply, 200 if "geopose" in reply else 404)
+    record(request, reply)
+    return JsonResponse({**echo, **(found or reply)}, 200 if found else 404)

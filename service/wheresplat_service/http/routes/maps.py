@@ -7,7 +7,7 @@ from typing import Annotated
 from fastapi import APIRouter, HTTPException, Query, Request, Response
 
 from wheresplat import InputError
-from wheresplat_service.errors import Reply
+from wheresplat_service.errors import JsonResponse
 from wheresplat_service.http.forms import ViewForm
 from wheresplat_service.http.openapi import BINARY, body
 from wheresplat_service.http.pictures import encode
@@ -21,15 +21,15 @@ router = APIRouter(tags=["maps"])
 
 
 @router.get("/v1/maps", response_model=MapList)
-async def list_maps(request: Request) -> Reply:
+async def list_maps(request: Request) -> JsonResponse:
     registry = Service.of(request).registry
-    return Reply({"maps": [registry.describe(entry) for entry in registry.entries.values()]})
+    return JsonResponse({"maps": [registry.describe(entry) for entry in registry.entries.values()]})
 
 
 @router.get("/v1/maps/{name}", response_model=MapInfo)
-async def describe_map(request: Request, name: str) -> Reply:
+async def describe_map(request: Request, name: str) -> JsonResponse:
     registry = Service.of(request).registry
-    return Reply(registry.describe(registry.entry(name)))
+    return JsonResponse(registry.describe(registry.entry(name)))
 
 
 @router.put(
@@ -38,7 +38,7 @@ async def describe_map(request: Request, name: str) -> Reply:
     responses={201: {"model": MapInfo}},
     openapi_extra=body({"application/octet-stream": BINARY}),
 )
-async def upload_map(request: Request, name: str) -> Reply:
+async def upload_map(request: Request, name: str) -> JsonResponse:
     """Add or replace a map, with the admin key. The old one serves until the new one is proven."""
     service = Service.of(request)
     registry = service.registry
@@ -49,7 +49,7 @@ async def upload_map(request: Request, name: str) -> Reply:
     with _changing_files():
         async with store.receiving(request.stream(), path) as upload:
             entry = await service.worker.run(lambda: registry.install(name, upload, path))
-    return Reply(registry.describe(entry), 200 if old else 201)
+    return JsonResponse(registry.describe(entry), 200 if old else 201)
 
 
 @router.delete("/v1/maps/{name}", status_code=204)
@@ -75,10 +75,10 @@ async def render_map(request: Request, name: str, view: Annotated[ViewForm, Quer
 
 
 @router.get("/v1/maps/{name}/plan", response_model=Plan)
-async def plan_of_map(request: Request, name: str) -> Reply:
+async def plan_of_map(request: Request, name: str) -> JsonResponse:
     """The map from above, and where a position falls on that picture."""
     service = Service.of(request)
-    return Reply(
+    return JsonResponse(
         await service.worker.answer(request, lambda registry: draw_plan(registry.open(name).map))
     )
 

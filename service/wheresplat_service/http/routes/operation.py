@@ -6,7 +6,7 @@ from fastapi import APIRouter, Request
 from fastapi.responses import HTMLResponse, PlainTextResponse
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 
-from wheresplat_service.errors import Reply, unavailable
+from wheresplat_service.errors import JsonResponse, unavailable
 from wheresplat_service.http.schemas import Health
 from wheresplat_service.service import Service
 
@@ -17,17 +17,17 @@ router = APIRouter(tags=["operation"])
 
 
 @router.get("/healthz", response_model=Health)
-async def health() -> Reply:
+async def health() -> JsonResponse:
     """The process is alive."""
-    return Reply({"status": "ok"})
+    return JsonResponse({"status": "ok"})
 
 
 @router.get("/readyz", response_model=Health)
-async def readiness(request: Request) -> Reply:
+async def readiness(request: Request) -> JsonResponse:
     """There is a map, and a real query has been answered."""
     if obstacle := Service.of(request).obstacle:
         raise unavailable(obstacle)
-    return Reply({"status": "ready"})
+    return JsonResponse({"status": "ready"})
 
 
 @router.get("/metrics", response_class=PlainTextResponse)
