@@ -32,6 +32,7 @@ def run(settings: Settings) -> None:
             ws="none",
             log_config=None,
             access_log=False,
+            proxy_headers=False,  # nothing uses the client's address
             server_header=False,
             timeout_keep_alive=KEEP_ALIVE_S,
             timeout_graceful_shutdown=DRAIN_S,

@@ -145,6 +145,7 @@ def test_old_poses_survive_a_run_in_which_no_photo_can_be_used(locate, photo):
         (["-o", "in/1.jpg"], ".csv or .geojson"),
         (["-o", "out.geojson"], "tied to the Earth"),
         (["--mask", "cameras.txt"], "mask"),
+        (["--trajectory", "t.txt"], "is for a video"),
         (["--device", "tpu"], "unknown device"),
         (["--poses", "cameras.txt/poses.txt"], "not a writable folder"),
         (["--poses", "in/1.jpg"], "a photo's or a map's name"),

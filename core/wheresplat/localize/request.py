@@ -4,7 +4,7 @@ Each is given as text, or as the value that the text stands for, in the client's
 """
 
 from collections.abc import Callable, Mapping, Sequence
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Annotated, Any, Self
 
 import numpy as np
@@ -45,7 +45,8 @@ def from_text(read: Callable[[Any], Any]) -> PlainValidator:
 
 
 AS_FILE = WithJsonSchema({"type": "string", "format": "binary"})
-CameraField = Annotated[Camera, from_text(as_camera)]
+# A client sends the same camera again and again, and checking its lens takes a while.
+CameraField = Annotated[Camera, from_text(lru_cache(maxsize=32)(as_camera))]
 PoseField = Annotated[Pose, from_text(read_placement)]
 PriorField = Annotated[Prior, from_text(read_prior)]
 ConventionField = Annotated[

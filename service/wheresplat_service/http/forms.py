@@ -1,11 +1,10 @@
 """The core's requests with their photos, read from a form, or a raw body and the query string."""
 
-import sys
 from collections import defaultdict
+from contextlib import suppress
 from typing import Annotated, Any, TypeVar, get_origin
 
 from pydantic import BaseModel, ConfigDict, Field
-from starlette.formparsers import MultiPartException, MultiPartParser
 from starlette.requests import Request as HttpRequest
 
 from wheresplat import InputError
@@ -23,11 +22,11 @@ from wheresplat.localize.request import (
     RigRequest,
     from_text,
 )
+from wheresplat_service.http.multipart import Part, read_parts
 from wheresplat_service.registry.coverage import Fix
 from wheresplat_service.settings import MAX_SHOTS
 
 FILES = ("image", "mask")
-MAX_PARTS = 64
 MAX_TEXT_BYTES = 500_000  # of one field
 
 File = Annotated[bytes, AS_FILE]
@@ -68,25 +67,23 @@ class ViewForm(BaseModel):
 F = TypeVar("F", bound=Request)
 
 
-class _MemoryParser(MultiPartParser):
-    spool_max_size = sys.maxsize  # a photo never reaches the disk
-
-
 async def read_form(request: HttpRequest, model: type[F]) -> F:
     sent: dict[str, list[str | bytes]] = defaultdict(list)
-    for name, value in [*request.query_params.multi_items(), *await _read_parts(request)]:
-        if name in FILES and value and isinstance(value, str):
+    for part in await _parts(request):
+        name, data = part.name, part.data
+        if name in FILES and data and not part.is_file:
             raise InputError(f"`{name}` came as text: send it as a file, with a filename")
         # Forms send their empty fields too. In a rig, dropping one would shift the others.
-        if value or name == "image" or (model is RigForm and name == "camera"):
-            sent[name].append(value if name in FILES else _as_text(name, value))
+        if data or name == "image" or (model is RigForm and name == "camera"):
+            sent[name].append(data if name in FILES else _as_text(name, data))
     if "image" not in sent:
         raise InputError("no photo was sent: put it in the form's `image` field")
     fields: dict[str, Any] = {}
+    known = model.model_fields
     for name, values in sent.items():
-        if name not in model.model_fields:
+        if name not in known:
             raise InputError(_unknown(name, model))
-        many = get_origin(model.model_fields[name].annotation) is list
+        many = get_origin(known[name].annotation) is list
         if len(values) > 1 and not many:
             raise InputError(f"`{name}` was sent {len(values)} times, and this route takes one")
         fields[name] = values if many else values[0]
@@ -99,32 +96,18 @@ def _unknown(name: str, model: type[Request]) -> str:
     return f"unknown field {name[:40]!r}; use {', '.join(model.model_fields)}"
 
 
-async def _read_parts(request: HttpRequest) -> list[tuple[str, str | bytes]]:
-    if not request.headers.get("content-type", "").lower().startswith("multipart/"):
-        return [("image", await request.body())]
-    parser = _MemoryParser(
-        request.headers,
-        request.stream(),
-        max_files=MAX_PARTS,
-        max_fields=MAX_PARTS,
-        max_part_size=MAX_TEXT_BYTES,
-    )
-    try:
-        form = await parser.parse()
-    except MultiPartException as error:
-        raise InputError(f"the form cannot be read: {error.message}") from None
-    try:
-        return [(k, v if isinstance(v, str) else await v.read()) for k, v in form.multi_items()]
-    finally:
-        await form.close()
+async def _parts(request: HttpRequest) -> list[Part]:
+    query = request.query_params.multi_items() if request.scope["query_string"] else []
+    parts = [Part(name, value.encode(), is_file=False) for name, value in query]
+    kind = request.headers.get("content-type", "")
+    if kind.lower().startswith("multipart/"):
+        return parts + await read_parts(kind, request.stream())
+    return [*parts, Part("image", await request.body(), is_file=True)]
 
 
-def _as_text(name: str, value: str | bytes) -> str:
+def _as_text(name: str, data: bytes) -> str:
     """A field may come as a file: `curl -F camera=@camera.txt`."""
-    try:
-        data = value if isinstance(value, bytes) else value.encode()
-        if len(data) <= MAX_TEXT_BYTES:
+    if len(data) <= MAX_TEXT_BYTES:
+        with suppress(UnicodeError):
             return data.decode("utf-8-sig").strip()
-    except UnicodeError:
-        pass
     raise InputError(f"{name[:40]!r} is not short UTF-8 text; a photo goes in `image`")

@@ -37,7 +37,7 @@ def assert_placed(reply, query, earth, geoid_height=0):
     true = earth.enu_from_world.rigid @ query.cam_from_world.inverse()
     np.testing.assert_allclose(enu, true.translation, atol=0.03)
     right, down, forward = true.rotation.T
-    axes = Rotation.from_quat(list(answer.geopose.quaternion.model_dump().values())).as_matrix()
+    axes = Rotation.from_quat(list(answer.geopose.quaternion.values())).as_matrix()
     np.testing.assert_allclose(axes.T, [forward, -right, -down], atol=0.01)
     assert earth.error_m < answer.accuracy.position < 2 * earth.error_m
 

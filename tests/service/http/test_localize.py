@@ -1,5 +1,5 @@
+import asyncio
 import io
-import tempfile
 from dataclasses import replace
 
 import numpy as np
@@ -12,6 +12,7 @@ from wheresplat import Camera, Localizer, Pose
 from wheresplat.geometry.conventions import Convention
 from wheresplat.localize.reply import ErrorReply, LocalizedReply, NotLocalizedReply
 from wheresplat_service.http import schemas
+from wheresplat_service.http.multipart import Part, read_parts
 
 ROUTE = "/v1/maps/room/localize"
 TRACKING_FROM_MAP = Pose(Rotation.from_rotvec([0.2, 1.1, -0.4]).as_matrix(), np.array([3.0, -1, 7]))
@@ -225,8 +226,7 @@ def test_gps_chooses_between_two_copies_of_a_place(serve, site, earth, query, tm
     assert "latitude" in ask("95 11.5")["message"]
 
 
-def test_a_48_megapixel_photo_is_localized_and_never_reaches_the_disk(client, query, monkeypatch):
-    monkeypatch.delattr(tempfile.SpooledTemporaryFile, "rollover")
+def test_a_48_megapixel_photo_is_localized(client, query):
     large = np.asarray(Image.open(query.path).convert("L").resize((8064, 6048), Image.BILINEAR))
     image = encoded(large, "jpeg", quality=95)
     assert len(image) > 2**20
@@ -272,6 +272,23 @@ def test_bad_input_is_a_400_that_names_the_cause(client, query, fields, cause):
 @pytest.mark.parametrize("body", [b"", b"junk", b"--b\r\nX: y\r\n\r\n1\r\n--b--\r\n"])
 def test_a_broken_form_is_a_400(client, kind, body):
     assert client.post(ROUTE, content=body, headers={"Content-Type": kind}).status_code == 400
+
+
+def test_a_form_may_arrive_in_any_pieces_but_must_be_whole(client, query):
+    fields = {"files": {"image": query.path.read_bytes()}, "data": {"camera": str(query.camera)}}
+    form = client.build_request("POST", ROUTE, **fields)
+    body, headers = form.read(), {"Content-Type": form.headers["Content-Type"]}
+
+    async def pieces():
+        for start in range(0, len(body), 7):
+            yield body[start : start + 7]
+
+    assert asyncio.run(read_parts(headers["Content-Type"], pieces())) == [
+        Part("camera", str(query.camera).encode(), is_file=False),
+        Part("image", query.path.read_bytes(), is_file=True),
+    ]
+    assert "middle of a part" in client.post(ROUTE, content=body[:-999], headers=headers).text
+    assert "more than 128 parts" in client.localize(query, pixels=["1 2"] * 200).text
 
 
 def test_an_unknown_map_is_a_404(client, query):
