@@ -3,6 +3,7 @@
 import io
 import shutil
 from collections.abc import Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -15,22 +16,29 @@ from wheresplat.io.photos import read_photo
 from wheresplat_mapping.synthetic import Room, write_scene
 
 CAMERA = Camera.pinhole(640, 480, 500, 500, 320, 240)
-MAPPING_PHOTOS, QUERIES = 30, 6
-SWEEP = 0.5  # of the way round the room
 MARKER = ".wheresplat-demo"  # in a folder that the demo made, and so may write in again
 PICTURE_ROWS = 2
 GAP, CAPTION_SIZE = 8, 20  # pixels
 
 
-def write_demo_scene(folder: Path) -> None:
+@dataclass(frozen=True)
+class DemoScene:
+    camera: Camera = CAMERA
+    mapping_photos: int = 30
+    queries: int = 6
+    sweep: float = 0.5  # of the way round the room
+
+
+def write_demo_scene(folder: Path, demo: DemoScene) -> None:
     """Write a capture in map/, and queries/*.jpg with their cameras and true poses."""
     try:
         _claim(folder)
         room = Room()
-        poses = room.mapping_poses(MAPPING_PHOTOS, SWEEP), room.query_poses(QUERIES, sweep=SWEEP)
+        walk = room.mapping_poses(demo.mapping_photos, demo.sweep)
+        views = room.query_poses(demo.queries, sweep=demo.sweep)
         with TemporaryDirectory() as name:
             scene = Path(name)
-            write_scene(scene, room, CAMERA, *poses)
+            write_scene(scene, room, demo.camera, walk, views)
             shutil.copytree(scene / "map", folder / "map", dirs_exist_ok=True)
             (folder / "queries").mkdir(exist_ok=True)
             for path in (scene / "queries").rglob("*.*"):
@@ -43,14 +51,14 @@ def write_comparison(
     path: Path, localizer: Localizer, found: Sequence[tuple[KnownQuery, Localized]]
 ) -> None:
     """The first few queries, each beside the map as seen from the pose that was found."""
-    found = found[:PICTURE_ROWS]
-    across, down = CAMERA.width + GAP, CAMERA.height + GAP
+    found, camera = found[:PICTURE_ROWS], found[0][1].camera
+    across, down = camera.width + GAP, camera.height + GAP
     sheet = Image.new("RGB", (2 * across - GAP, len(found) * down - GAP), "white")
     draw = ImageDraw.Draw(sheet, "RGBA")
     for row, (query, result) in enumerate(found):
         pair = {
             query.name: read_photo(query.path, colour=True).pixels,
-            "The map, from the pose found": localizer.render(CAMERA, result.cam_from_world),
+            "The map, from the pose found": localizer.render(camera, result.cam_from_world),
         }
         for column, (caption, pixels) in enumerate(pair.items()):
             x, y = column * across, row * down

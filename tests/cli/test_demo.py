@@ -1,31 +1,30 @@
 import shlex
 import urllib.request
-from dataclasses import replace
 from pathlib import Path
 
 from PIL import Image
 
 from wheresplat import Camera, Map
-from wheresplat_cli import demo_scene
-from wheresplat_mapping.presets import PRESETS
+from wheresplat_cli.demo_run import run_demo
+from wheresplat_cli.demo_scene import DemoScene, write_demo_scene
+from wheresplat_mapping import BuildOptions
 
 
-def test_the_demo_works_with_no_weights_and_no_network(run, monkeypatch, tmp_path):
+def test_the_demo_works_with_no_weights_and_no_network(capsys, monkeypatch, tmp_path):
     def offline(*_, **__):
         raise OSError("no network")
 
     camera = Camera.pinhole(400, 300, 320, 320, 200, 150)
-    for name, value in {"CAMERA": camera, "MAPPING_PHOTOS": 8, "QUERIES": 2, "SWEEP": 0.15}.items():
-        monkeypatch.setattr(demo_scene, name, value)
-    monkeypatch.setitem(PRESETS, "default", replace(PRESETS["fast"], min_steps=100))
+    scene = DemoScene(camera, mapping_photos=8, queries=2, sweep=0.15)
     monkeypatch.setattr(urllib.request, "urlopen", offline)
     monkeypatch.setenv("TORCH_HOME", str(tmp_path / "torch"))
+    monkeypatch.chdir(tmp_path)
     folder = Path("wheresplat-demo")
-    demo_scene.write_demo_scene(folder)  # as an earlier run would
+    write_demo_scene(folder, scene)  # as an earlier run would
     (folder / "notes.txt").write_text("mine")
 
-    done = run("demo")
-    assert done.code == 0
+    run_demo(folder, scene, BuildOptions(units="metres", preset="fast"))
+    done = capsys.readouterr()
     assert "Using SIFT" in done.err
     assert "2 of 2" in done.out
     assert (folder / "notes.txt").read_text() == "mine"

@@ -5,6 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
 import pytest
+from pydantic import TypeAdapter
 
 from wheresplat import InputError, Map
 from wheresplat_service.http import schemas
@@ -25,7 +26,7 @@ def test_a_map_is_added_to_an_empty_server_and_removed(serve, map_path, query, t
     assert (client.get("/healthz").status_code, client.get("/readyz").status_code) == (200, 503)
     reply = client.put("/v1/maps/Hall 2 (été)", content=map_path.read_bytes(), headers=ADMIN)
     assert reply.status_code == 201
-    assert schemas.MapInfo.model_validate(reply.json()).name == "Hall 2 (été)"
+    assert TypeAdapter(schemas.MapInfo).validate_python(reply.json())["name"] == "Hall 2 (été)"
     assert client.get("/readyz").status_code == 200
     assert client.localize(query, "/v1/localize").json()["map"]["name"] == "Hall 2 (été)"
     assert client.delete("/v1/maps/Hall 2 (été)", headers=ADMIN).status_code == 204
