@@ -2,8 +2,8 @@
 
     python benchmarks/splats.py DATA OUT [--only room statue]
 
-DATA holds scenes/ and captures/. A part is switched off by patching its constant. Maps are kept in
-OUT and used again, so delete them after a change.
+DATA holds scenes/ and captures/. Maps and their stages are kept in OUT and used again, so empty it
+after a change.
 """
 
 import argparse
@@ -25,19 +25,22 @@ from wheresplat.evaluation.image_metrics import ImageMetrics, mean_fidelity
 from wheresplat.evaluation.poses import read_queries, score
 from wheresplat_mapping import BuildOptions, build_map
 from wheresplat_mapping.capture import read_capture, write_colmap_text
+from wheresplat_mapping.options import CompactionOptions, LandmarkOptions, TrainingOptions
+from wheresplat_mapping.pipeline.inputs import prepare_capture
 from wheresplat_mapping.synthetic import Room, write_scene
 
 CAMERA = Camera.pinhole(640, 480, 525, 525, 320, 240)
-TRAINING, QUERY = "wheresplat_mapping.training", "wheresplat.localize"
+BUILT_WITHOUT = {
+    "": {},
+    "normal consistency": {"training": TrainingOptions(normal_weight=0.0)},
+    "multi-view losses": {"training": TrainingOptions(ncc_weight=0.0, round_trip_weight=0.0)},
+    "appearance": {"training": TrainingOptions(varied_light=math.inf)},
+    "saliency": {"compaction": CompactionOptions(by_saliency=False)},
+    "marker": {"landmarks": LandmarkOptions(by_marker=False)},
+}
+QUERY = "wheresplat.localize"
 OFF = {
     "": {},
-    "normal consistency": {f"{TRAINING}.losses.NORMAL_WEIGHT": 0},
-    "multi-view losses": {f"{TRAINING}.stereo.{n}_WEIGHT": 0 for n in ("NCC", "ROUND_TRIP")},
-    "appearance": {f"{TRAINING}.trainer.VARIED_LIGHT": math.inf},
-    "saliency": {
-        "wheresplat_mapping.landmarks.compact._saliency": lambda site: np.ones(len(site.points))
-    },
-    "marker": {"wheresplat_mapping.landmarks.selection._markers": lambda *_: 1.0},
     "field": {f"{QUERY}.search.FIELD_INLIERS": math.inf},
     "splat": {
         f"{QUERY}.refine.RENDER_PATCHES": 0,
@@ -54,24 +57,21 @@ def without(part):
         yield
 
 
-def build(capture, name, args, off="", *, retrain=True, **options):
-    """Unless `retrain`, the build that has the part lends its splat."""
+def build(capture, name, args, off="", **options):
+    """Builds of one name share the stages that their options leave alike."""
     path = args.out / f"{name}{off and ' without '}{off}.wsmap"
     if not path.exists():
-        work = args.out / f"{name}.work"
-        if retrain:
-            (work / "splat.stage").unlink(missing_ok=True)
-        with without(off):
-            build_map(capture, path, BuildOptions(features="xfeat", work=work, **options))
+        options |= {"work": args.out / f"{name}.work", **BUILT_WITHOUT[off]}
+        build_map(capture, path, BuildOptions(features="xfeat", **options))
     return Map.load(path)
 
 
-def posed(frames, folder):
+def posed(photos, folder):
     """A capture of only these photos and their poses."""
     (folder / "images").mkdir(parents=True, exist_ok=True)
-    for frame in frames:
-        shutil.copy(frame.path, folder / "images")
-    write_colmap_text(folder / "sparse/0", [replace(f, name=f.path.name) for f in frames])
+    for photo in photos:
+        shutil.copy(photo.path, folder / "images")
+    write_colmap_text(folder / "sparse/0", [replace(f, name=f.path.name) for f in photos])
     return folder
 
 
@@ -92,8 +92,8 @@ def localized(site, scene, off=""):
 
 
 def fidelity(site, photos, split=False):
-    judge = ImageMetrics(site, torch.device("cpu"))
-    found = [judge.compare(p.path, p.camera, p.cam_from_world, split=split) for p in photos]
+    metrics = ImageMetrics(site, torch.device("cpu"))
+    found = [metrics.compare(p.path, p.camera, p.cam_from_world, split=split) for p in photos]
     return "{psnr_db:.1f} dB, SSIM {ssim:.3f}, on {seen_share:.0%}".format(**mean_fidelity(found))
 
 
@@ -108,10 +108,10 @@ def room(args):
 
 def tum(args):
     camera = read_queries(args.data / "scenes/desk/queries")[0].camera
-    frames = read_capture(args.data / "captures/tum-rgbd", camera, scratch=args.out).frames
-    capture = posed(frames, args.out / "tum")
+    photos = read_capture(args.data / "captures/tum-rgbd", camera).photos
+    capture = posed(photos, args.out / "tum")
     for off in ("", "multi-view losses"):
-        yield off, f"{sensor_error(build(capture, 'tum', args, off), frames):.2f}%"
+        yield off, f"{sensor_error(build(capture, 'tum', args, off), photos):.2f}%"
 
 
 def changing(args):
@@ -122,10 +122,10 @@ def changing(args):
 
 
 def sacre_coeur(args):
-    frames = read_capture(args.data / "captures/sacre-coeur", scratch=args.out / "sacre").frames
+    photos = prepare_capture(args.data / "captures/sacre-coeur", args.out / "sacre").photos
     degrees = {"": [], "field": []}
-    for n, held in enumerate(frames):
-        capture = posed([f for f in frames if f is not held], args.out / f"sacre-{n}")
+    for n, held in enumerate(photos):
+        capture = posed([f for f in photos if f is not held], args.out / f"sacre-{n}")
         localizer = Localizer(build(capture, f"sacre-{n}", args))
         for off, errors in degrees.items():
             with without(off):
@@ -133,13 +133,13 @@ def sacre_coeur(args):
             if isinstance(result, Localized):
                 errors.append(result.cam_from_world.degrees_to(held.cam_from_world))
     for off, errors in degrees.items():
-        yield off, f"{len(errors)}/{len(frames)}, degrees {np.sort(errors).round(2).tolist()}"
+        yield off, f"{len(errors)}/{len(photos)}, degrees {np.sort(errors).round(2).tolist()}"
 
 
 def statue(args):
-    frames = read_capture(args.data / "captures/statue", scratch=args.out / "statue-poses").frames
-    held = frames[1::4]
-    capture = posed([frame for frame in frames if frame not in held], args.out / "statue")
+    photos = prepare_capture(args.data / "captures/statue", args.out / "statue-poses").photos
+    held = photos[1::4]
+    capture = posed([photo for photo in photos if photo not in held], args.out / "statue")
     sites = {off: build(capture, "statue", args, off) for off in ("", "appearance")}
     for off, site in sites.items():
         cover = sky_cover(site, held)
@@ -149,7 +149,7 @@ def statue(args):
 def compact(args):
     scene = args.data / "scenes/kitchen"
     for off in ("", "saliency"):
-        site = build(scene / "map", "compact", args, off, retrain=False, compact=True)
+        site = build(scene / "map", "compact", args, off, compact=True)
         size = (args.out / f"{site.name}.wsmap").stat().st_size / 1e6
         yield off, f"{size:.2f} MB; {localized(site, scene)}"
 
@@ -159,7 +159,7 @@ def shared(name, args):
     site = build(scene / "map", name, args)
     yield "", f"{localized(site, scene)}; {fidelity(site, read_queries(scene / 'queries'))}"
     yield "splat", localized(site, scene, "splat")
-    yield "marker", localized(build(scene / "map", name, args, "marker", retrain=False), scene)
+    yield "marker", localized(build(scene / "map", name, args, "marker"), scene)
 
 
 def best(name, args):

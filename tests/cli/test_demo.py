@@ -1,5 +1,6 @@
 import shlex
 import urllib.request
+from dataclasses import replace
 from pathlib import Path
 
 from PIL import Image
@@ -8,6 +9,7 @@ from wheresplat import Camera, Map
 from wheresplat_cli.demo_run import run_demo
 from wheresplat_cli.demo_scene import DemoScene, write_demo_scene
 from wheresplat_mapping import BuildOptions
+from wheresplat_mapping.presets import PRESETS
 
 
 def test_the_demo_works_with_no_weights_and_no_network(capsys, monkeypatch, tmp_path):
@@ -23,7 +25,8 @@ def test_the_demo_works_with_no_weights_and_no_network(capsys, monkeypatch, tmp_
     write_demo_scene(folder, scene)  # as an earlier run would
     (folder / "notes.txt").write_text("mine")
 
-    run_demo(folder, scene, BuildOptions(units="metres", preset="fast"))
+    brief = replace(PRESETS["fast"], min_steps=100)
+    run_demo(folder, scene, BuildOptions(units="metres", preset=brief))
     done = capsys.readouterr()
     assert "Using SIFT" in done.err
     assert "2 of 2" in done.out

@@ -91,6 +91,7 @@ def test_a_video_cut_short_fails_once_its_frames_are_written(locate, video, trut
 def test_a_video_needs_no_camera(locate, video, truth):
     done = locate(video, "--trajectory", "t.txt", "--json")
     assert {r["camera"]["source"] for r in done.replies if "camera" in r} == {"estimated"}
+    assert sum(reply.get("tracked", False) for reply in done.replies) >= len(truth) - 5
     assert_right({n: pose.inverse() for n, pose in read_trajectory("t.txt").items()}, truth, 0.1)
 
 

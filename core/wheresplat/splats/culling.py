@@ -20,10 +20,12 @@ CURVE_BITS = 20  # for each axis
 class Culler:
     """A tree of boxes over the Gaussians, which are sorted along a space-filling curve."""
 
-    def __init__(self, gaussians: Gaussians, device: torch.device) -> None:
+    def __init__(
+        self, gaussians: Gaussians, device: torch.device, all_up_to: int = ALL_UP_TO
+    ) -> None:
         self.gaussians = gaussians.to(device)
         self._levels: list[Floats] = []  # (boxes, 6) centres and half sizes, the largest first
-        if len(gaussians) <= ALL_UP_TO:
+        if len(gaussians) <= all_up_to:
             return
         means = gaussians.means.numpy()
         self._order = np.argsort(_curve(means)).astype(np.int32)

@@ -15,6 +15,7 @@ from wheresplat.geometry import Pose, Similarity
 from wheresplat.geometry.earth import SEA_LEVEL, Georeference
 from wheresplat.io.files import read_bytes, write_atomically
 from wheresplat.maps.file import check_map_name
+from wheresplat.maps.record import Record
 from wheresplat_mapping.capture.photo_folder import counted
 from wheresplat_mapping.frames.picks import keyframe_finder, locate_picks
 from wheresplat_mapping.frames.plane import plan_from_world
@@ -23,7 +24,7 @@ from wheresplat_mapping.frames.similarity import (
     fit_similarity,
     most_noise,
     residuals,
-    turn_doubt_degrees,
+    rotation_std_degrees,
     typical_residual,
 )
 from wheresplat_mapping.frames.survey import Pick, Positions
@@ -31,7 +32,7 @@ from wheresplat_mapping.progress import Note
 
 # Shares of the points' radius: their median distance from their middle.
 MIN_TOLERANCE, MAX_TOLERANCE, MIN_NOISE = 0.01, 0.05, 0.002
-MAX_TURN_DOUBT_DEGREES = 3.0
+MAX_ROTATION_STD_DEGREES = 3.0
 UPRIGHT = 0.9  # the least z of what was up
 MIN_SPAN = 0.05  # of the map's median depth; a shorter distance is lost in the picks' own error
 DISTANCES_M = 1e-6, 1e7
@@ -91,18 +92,25 @@ def align_to_cameras(site: Map, known: Positions, tolerance: float | None, note:
 
 
 def move_map(site: Map, metres_from_world: Similarity) -> Map:
-    record = copy.deepcopy(site.record)
-    check = record.get("check") or {}
-    for entry, key in [(check, "median_error"), *((r, "error") for r in check.get("results", ()))]:
-        if entry.get(key) is not None:
-            entry[key] *= metres_from_world.scale
     return replace(
         site,
         world_from_map=metres_from_world @ site.world_from_map,
         units="metres",
         earth=site.earth and site.earth.moved(metres_from_world),
-        record=record,
+        record=_rescaled(site.record, metres_from_world.scale),
     )
+
+
+def _rescaled(record: Record, scale: float) -> Record:
+    """Only the self-check's errors are in the world's units."""
+    record = copy.deepcopy(record)
+    if check := record.get("check"):
+        if check["median_error"] is not None:
+            check["median_error"] *= scale
+        for view in check["results"]:
+            if view["error"] is not None:
+                view["error"] *= scale
+    return record
 
 
 def save_aligned(site: Map, source: Path, output: Path) -> Path | None:
@@ -143,11 +151,11 @@ def _align(
             "these positions would tip the map over, as swapped columns do. Give their "
             "order with a heading, such as 'name northing easting height' or 'name x y z'"
         )
-    misses, site = residuals(fit, source, target), move_map(site, fit)
+    errors, site = residuals(fit, source, target), move_map(site, fit)
     if earth:
-        site = replace(site, earth=replace(earth, error_m=math.sqrt(np.mean(misses[kept] ** 2))))
+        site = replace(site, earth=replace(earth, error_m=math.sqrt(np.mean(errors[kept] ** 2))))
     bad = tuple(name for name, good in zip(found, kept, strict=True) if not good)
-    return Alignment(site, fit.scale, dict(zip(found, misses.tolist(), strict=True)), bad)
+    return Alignment(site, fit.scale, dict(zip(found, errors.tolist(), strict=True)), bad)
 
 
 def _fit(
@@ -160,8 +168,8 @@ def _fit(
     elif not 0 < tolerance < math.inf:
         raise InputError(f"the tolerance must be a positive number of metres, not {tolerance:g}")
     fit, kept = fit_similarity(source, target, tolerance)
-    misses = residuals(fit, source, target)
-    listed = ", ".join(f"{names[i]} {misses[i]:.3g}" for i in np.argsort(-misses)[:LISTED])
+    errors = residuals(fit, source, target)
+    listed = ", ".join(f"{names[i]} {errors[i]:.3g}" for i in np.argsort(-errors)[:LISTED])
     if not kept.all() and _is_mirrored(source, target, tolerance, kept):
         raise InputError(
             "the positions are a mirror image of the map: two of their columns are swapped, or "
@@ -172,11 +180,11 @@ def _fit(
     if not kept.all() and kept.sum() < max(4, len(kept) // 2 + 1):
         raise InputError(
             f"only {kept.sum()} of the {len(kept)} positions fit the map within {tolerance:.3g} m; "
-            f"{names[misses.argmax()]} fits worst. Residuals in metres: {listed}. Check them, add "
+            f"{names[errors.argmax()]} fits worst. Residuals in metres: {listed}. Check them, add "
             "more, or raise --tolerance; degrees need the heading 'name latitude longitude height'"
         )
-    noise = max(most_noise(misses[kept]), MIN_NOISE * radius)
-    if turn_doubt_degrees(target[kept], noise, int(kept.sum())) > MAX_TURN_DOUBT_DEGREES:
+    noise = max(most_noise(errors[kept]), MIN_NOISE * radius)
+    if rotation_std_degrees(target[kept], noise, int(kept.sum())) > MAX_ROTATION_STD_DEGREES:
         raise InputError(
             "the positions lie too nearly on a line, for their errors, to fix the rotation about "
             f"it; add one well off that line. Residuals in metres: {listed}"

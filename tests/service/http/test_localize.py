@@ -8,7 +8,7 @@ from PIL import Image
 from pydantic import TypeAdapter
 from scipy.spatial.transform import Rotation
 
-from wheresplat import Camera, Localizer, Pose
+from wheresplat import Pose
 from wheresplat.geometry.conventions import Convention
 from wheresplat.localize.reply import ErrorReply, LocalizedReply, NotLocalizedReply
 from wheresplat_service.http import schemas
@@ -126,20 +126,16 @@ def test_a_wrong_previous_pose_falls_back_to_a_whole_query(client, query, previo
     assert_close(pose_of(reply), query.cam_from_world.inverse())
 
 
-def test_the_previous_camera_reaches_the_localizer(client, query, monkeypatch):
-    first, calls, localize = client.localize(query, camera="").json(), [], Localizer.localize
-
-    def noting(*arguments, **hints):
-        calls.append(hints["previous"])
-        return localize(*arguments, **hints)
-
-    monkeypatch.setattr(Localizer, "localize", noting)
+def test_a_photo_without_a_camera_is_tracked_with_the_previous_one(client, query):
+    first = client.localize(query, camera="").json()
     model, width, height, params, _ = first["camera"].values()
     camera, pose = f"{model} {width} {height} {text(params)}", pose_text(pose_of(first))
     reply = client.localize(query, camera="", previous=pose, previous_camera=camera).json()
-    assert calls[-1].camera == Camera(model, width, height, params)
-    assert reply["camera"]["source"] == "estimated"
+    assert (reply["tracked"], reply["camera"]["source"]) == (True, "estimated")
     assert_close(pose_of(reply), query.cam_from_world.inverse())
+    for other in ("", "PINHOLE 360 480 400 400 180 240"):  # none, and the phone has been turned
+        reply = client.localize(query, camera="", previous=pose, previous_camera=other).json()
+        assert_close(pose_of(reply), query.cam_from_world.inverse())
 
 
 @pytest.mark.parametrize("route", ["/v1/localize", f"{ROUTE}-rig"])
