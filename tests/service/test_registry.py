@@ -5,9 +5,9 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
 import pytest
+from pydantic import TypeAdapter
 
 from wheresplat import InputError, Map
-from wheresplat_service import service
 from wheresplat_service.http import schemas
 
 ADMIN = {"Authorization": "Bearer admin"}
@@ -26,7 +26,7 @@ def test_a_map_is_added_to_an_empty_server_and_removed(serve, map_path, query, t
     assert (client.get("/healthz").status_code, client.get("/readyz").status_code) == (200, 503)
     reply = client.put("/v1/maps/Hall 2 (été)", content=map_path.read_bytes(), headers=ADMIN)
     assert reply.status_code == 201
-    assert schemas.MapInfo.model_validate(reply.json()).name == "Hall 2 (été)"
+    assert TypeAdapter(schemas.MapInfo).validate_python(reply.json())["name"] == "Hall 2 (été)"
     assert client.get("/readyz").status_code == 200
     assert client.localize(query, "/v1/localize").json()["map"]["name"] == "Hall 2 (été)"
     assert client.delete("/v1/maps/Hall 2 (été)", headers=ADMIN).status_code == 204
@@ -95,12 +95,9 @@ def test_maps_are_loaded_on_demand_within_the_budget(serve, folder, localizer, q
     assert 0 < client.metric("maps_loaded_bytes") <= budget_mb * 1e6
 
 
-def test_the_folder_is_followed_and_a_broken_file_skipped(
-    serve, folder, other, query, until, monkeypatch
-):
-    monkeypatch.setattr(service, "RESCAN_S", 0.02)
+def test_the_folder_is_followed_and_a_broken_file_skipped(serve, folder, other, query, until):
     (folder / "junk.wsmap").write_bytes(b"junk")
-    client = serve(folder)
+    client = serve(folder, rescan_s=0.02)
     assert client.localize(query).status_code == 200
     (folder / "room.wsmap").write_bytes(b"half a copy")
     shutil.copy(other, folder)
