@@ -55,7 +55,7 @@ def run(engine: Engine, attempt: Attempt, found: Findings, watch: Stopwatch) -> 
             candidate = _examine_on_field(engine, query, dense, hypothesis, matches)
         else:
             ready = ready or engine.refine(query, hypothesis, FROM_MATCHES)
-            candidate = _examine(engine, query, first, ready)
+            candidate = _examine(engine, query, hypothesis, ready)
         ends = [first, candidate.estimate] if candidate else [first]
         found = replace(found, examined=(*found.examined, *ends))
         if candidate:
@@ -81,7 +81,7 @@ def view_for(engine: Engine, query: Query, attempt: Attempt) -> tuple[View, int]
 def confirm(engine: Engine, query: Query, estimate: Estimate) -> Candidate | None:
     """Refine and verify a pose that came from elsewhere, with no keypoints at all."""
     hypothesis = Hypothesis(estimate, engine.in_view(query, estimate))
-    return _examine(engine, query, estimate, engine.refine(query, hypothesis, FROM_PREVIOUS))
+    return _examine(engine, query, hypothesis, engine.refine(query, hypothesis, FROM_PREVIOUS))
 
 
 def _inlier_px(attempt: Attempt) -> float:
@@ -98,36 +98,31 @@ def _is_known(engine: Engine, hypothesis: Hypothesis, found: Findings) -> bool:
     )
 
 
-def _examine(engine: Engine, query: Query, first: Estimate, measured: Measured) -> Candidate | None:
+def _examine(engine: Engine, query: Query, start: Hypothesis, measured: Measured) -> Candidate | None:
     """The splat is rendered only if the keyframes leave doubt, where it can change the answer."""
     options, noise_px = engine.options.refinement, engine.noise_px
     if (refinement := Refinement.of(measured)) is None:
         return None
-    candidate = verify(first, refinement, noise_px)
+    candidate = verify(start, refinement, noise_px)
     if (candidate and candidate.good) or not could_pass(refinement):
         return candidate
     if options.render:
         refinement = with_render(
             refinement, engine.map, engine.culler, query, options.min_correlation
         )
-    return refinement and verify(first, refitted(refinement, noise_px), noise_px)
+    return refinement and verify(start, refitted(refinement, noise_px), noise_px)
 
 
 def _examine_on_field(
-    engine: Engine, query: Query, dense: DenseMap, hypothesis: Hypothesis, matches: Matches
+    engine: Engine, query: Query, dense: DenseMap, start: Hypothesis, matches: Matches
 ) -> Candidate | None:
     assert engine.field is not None
-    first, culler, seen = (
-        hypothesis.estimate,
-        engine.culler,
-        engine.in_view(query, hypothesis.estimate),
-    )
+    first, culler, seen = start.estimate, engine.culler, engine.in_view(query, start.estimate)
     rows = culler.rows(first.camera, first.cam_from_map, engine.map.points[seen[seen >= 0]])
     drawn = culler.gaussians[rows], engine.field[rows]
     refinement = field.refine_on_field(*drawn, query, dense, first, matches)
-    candidate = refinement and verify(
-        first, refinement, math.hypot(field.NOISE_PX, engine.noise_px)
-    )
+    noise_px = math.hypot(field.NOISE_PX, engine.noise_px)
+    candidate = None if refinement is None else verify(start, refinement, noise_px)
     if candidate is None or candidate.agreement < field.MIN_AGREEMENT:
         return None
     return replace(candidate, as_sharp_as_map=False)  # so that it is challenged in every way

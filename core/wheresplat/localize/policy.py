@@ -60,7 +60,7 @@ def track(engine: Engine, query: Query, previous: Previous, watch: Stopwatch) ->
         sent = None
     found = confirm(engine, query, query.estimate(engine.map.to_map(previous.cam_from_world), sent))
     watch.lap("refine")
-    if not (found and found.clear and found.focal_fits and found.refined):
+    if not (found and found.clear and found.focal_fits):
         return Findings(query)
     return Findings(query, (replace(found, inliers=int(found.confirmed.sum())),))
 

@@ -10,6 +10,7 @@ from wheresplat.kernels.fit import CORNERNESS, WEIGHT
 from wheresplat.localize.pose.covariance import difference, uncertainty
 from wheresplat.localize.pose.estimate import Estimate, median
 from wheresplat.localize.pose.fit import residuals
+from wheresplat.localize.pose.ransac import Hypothesis
 from wheresplat.localize.refinement.refinement import Refinement
 
 CONFIRMED_PX, CONFIRMED_NOISE = 2.0, 2.5  # a patch is in place within either; noise is the map's
@@ -77,11 +78,13 @@ class Candidate:
         return self.estimate.step_px(other, self.points) < SAME_PLACE_PX
 
 
-def verify(first: Estimate, refinement: Refinement, map_noise_px: float) -> Candidate | None:
+def verify(start: Hypothesis, refinement: Refinement, map_noise_px: float) -> Candidate | None:
     """None if too little of the photo agrees, or only a small part of it."""
-    fit, table = refinement.fit, refinement.expected
+    first, fit, table = start.estimate, refinement.fit, refinement.expected
     held_out = table[table[:, WEIGHT] == 0]
-    estimate = fit.estimate if _cost(fit.estimate, held_out) < _cost(first, held_out) else first
+    # A pose that came from elsewhere is never an answer, however well it fits.
+    kept = start.inliers and _cost(first, held_out) <= _cost(fit.estimate, held_out)
+    estimate = first if kept else fit.estimate
     points, corners, misses = table[:, :3].copy(), table[:, CORNERNESS], residuals(estimate, table)
     in_place = misses < max(CONFIRMED_PX, CONFIRMED_NOISE * map_noise_px)
     confirmed = corners * in_place
