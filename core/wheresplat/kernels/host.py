@@ -14,7 +14,7 @@ from torch import Tensor
 
 from wheresplat.kernels import jit
 from wheresplat.kernels.estimate import STATE
-from wheresplat.kernels.language import KERNELS, Kernel, sources_hash
+from wheresplat.kernels.language import KERNELS, Kernel, helper, sources_hash
 from wheresplat.kernels.queue import Array
 
 BATCH = 8  # neighbouring items go to one thread, so that threads seldom write to one cache line
@@ -46,23 +46,27 @@ class HostQueue:
 HOST = HostQueue()
 
 
+@helper
+def _batches(kernel: Kernel, start: int, stop: int, step: int, size: int, arguments: Any) -> None:
+    """As a helper, it counts no references, which would cost more than a small kernel does."""
+    for first in range(start, stop, max(step, 1)):
+        for item in range(first, min(first + size, stop)):
+            kernel(item, *arguments)
+
+
 @cache
 def _loop(kernel: Kernel) -> Callable[[int, int, tuple[Any, ...]], None]:
     sources = sources_hash()
 
     def alone(items: int, threads: int, arguments: Any) -> int:
-        for item in range(items):
-            kernel(item, *arguments)
+        _batches(kernel, 0, items, items, items, arguments)
         return sources
 
     def together(items: int, threads: int, arguments: Any) -> int:
         shared = _address(arguments)  # a parallel loop cannot capture nested tuples
         batch = BATCH if items >= BATCH * threads else 1
         for thread in prange(threads):
-            own = shared[0]
-            for first in range(thread * batch, items, threads * batch):
-                for item in range(first, min(first + batch, items)):
-                    kernel(item, *own)
+            _batches(kernel, thread * batch, items, threads * batch, batch, shared[0])
         return sources
 
     loop, compiler = (together, jit.parallel) if KERNELS[kernel] else (alone, jit.kernel)

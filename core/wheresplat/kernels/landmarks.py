@@ -142,23 +142,31 @@ def elect_keyframe(_: int, election: Election, slot: int) -> None:
 
 @kernel
 def claim_cells(
-    item: int, estimate: Floats, scene: Scene, winners: Ints, interior: Mask, cells: Ints
+    item: int,
+    estimate: Floats,
+    scene: Scene,
+    winners: Ints,
+    stride: int,
+    interior: Mask,
+    cells: Ints,
 ) -> None:
-    """Of the winners' landmarks in view, each cell keeps the one that most keyframes saw."""
+    """Of every few of the winners' landmarks, each cell keeps the one that most keyframes saw."""
     keyframe = winners[item % len(winners)]
     if stopped(estimate) or keyframe < 0:
         return
-    row = scene.keyframe_starts[keyframe] + item // len(winners)
+    row = scene.keyframe_starts[keyframe] + item // len(winners) * stride
     if row >= scene.keyframe_starts[keyframe + 1]:
         return
     landmark = scene.keyframe_landmarks[row]
     point = vector(scene.points, landmark)
     u, v = project(estimate, point)
-    if is_set(interior, u, v):
+    if not is_set(interior, u, v):
+        return
+    claim = (np.int64(scene.starts[landmark + 1] - scene.starts[landmark]) << 32) + landmark
+    if claim > cells[int(v) // CELL, int(u) // CELL]:
         facing = dot(vector(scene.normals, landmark), unit(minus(centre(estimate), point)))
         if facing > MIN_FACING_COSINE:
-            track = np.int64(scene.starts[landmark + 1] - scene.starts[landmark])
-            raise_to(cells[int(v) // CELL], int(u) // CELL, (track << 32) + landmark)
+            raise_to(cells[int(v) // CELL], int(u) // CELL, claim)
 
 
 @kernel

@@ -34,7 +34,7 @@ def kernel(function: Function) -> Function:
 
 def threaded_kernel(function: Function) -> Function:
     KERNELS[function] = True
-    return cast(Function, register_jitable(**_OPTIONS)(function))
+    return helper(function)
 
 
 def floats(count: int) -> Floats:

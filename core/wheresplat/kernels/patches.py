@@ -105,19 +105,19 @@ def _sample(image: Image, u: f32, v: f32, axes: Axes, out: Floats) -> None:
 
 
 @helper
-def _centre(patch: Floats, first: int) -> None:
+def _centre(patch: Floats) -> None:
     mean = ZERO
     for p in range(SAMPLES):
-        mean += _WEIGHTS[p] * patch[first + p]
+        mean += _WEIGHTS[p] * patch[p]
     for p in range(SAMPLES):
-        patch[first + p] -= mean
+        patch[p] -= mean
 
 
 @helper
-def _overlap(a: Floats, in_a: int, b: Floats, in_b: int) -> f32:
+def _overlap(a: Floats, b: Floats) -> f32:
     total = ZERO
     for p in range(SAMPLES):
-        total += _WEIGHTS[p] * a[in_a + p] * b[in_b + p]
+        total += _WEIGHTS[p] * a[p] * b[p]
     return total
 
 
@@ -137,7 +137,7 @@ def _fill_basis(t: Floats, terms: int, basis: Floats) -> None:
             basis[4 * SAMPLES + p], basis[5 * SAMPLES + p] = dy * _X[p], dy * _Y[p]
         basis[(terms - 2) * SAMPLES + p], basis[(terms - 1) * SAMPLES + p] = dx, dy
     for k in range(terms):
-        _centre(basis, k * SAMPLES)
+        _centre(basis[k * SAMPLES :])
 
 
 @helper
@@ -183,7 +183,7 @@ def align(
     _fill_basis(template, terms, basis)
     for k in range(terms):
         for j in range(k + 1):
-            factor[lower(k, j)] = _overlap(basis, k * SAMPLES, basis, j * SAMPLES)
+            factor[lower(k, j)] = _overlap(basis[k * SAMPLES :], basis[j * SAMPLES :])
     energy = factor[0] + f32(1e-3)
     for k in range(terms):
         factor[lower(k, k)] += energy * f32(1e-4 + (SHAPE_PRIOR if 2 <= k < terms - 2 else 0.0))
@@ -192,9 +192,9 @@ def align(
     gain = length = explained = ZERO
     for _ in range(steps):
         _sample(image, u, v, axes, seen)
-        _centre(seen, 0)
+        _centre(seen)
         for k in range(terms):
-            mixed[k] = overlaps[k] = _overlap(basis, k * SAMPLES, seen, 0)
+            mixed[k] = overlaps[k] = _overlap(basis[k * SAMPLES :], seen)
         solve(factor, terms, mixed)
         gain, explained = mixed[0], ZERO
         for k in range(terms):
@@ -208,7 +208,7 @@ def align(
             axes = _stretched(axes, mixed, scale)
         elif length < FINAL_STEP:
             break
-    variance = _overlap(seen, 0, seen, 0) + f32(1e-3)
+    variance = _overlap(seen, seen) + f32(1e-3)
     unexplained = max(variance - explained, ZERO) + f32(NOISE_FLOOR)
     noise = unexplained / (f32(INDEPENDENT_SAMPLES) * max(gain * gain, f32(1e-4)))
     correlation = f32(math.sqrt(max(ONE - unexplained / variance, ZERO)))

@@ -17,7 +17,7 @@ from wheresplat.localize.pose.estimate import Estimate
 from wheresplat.localize.pose.ransac import Hypothesis
 from wheresplat.localize.query import Query
 from wheresplat.localize.refinement import field
-from wheresplat.localize.refinement.landmark_patches import FROM_MATCHES, FROM_PREVIOUS, Measured
+from wheresplat.localize.refinement.landmark_patches import Measured
 from wheresplat.localize.refinement.refinement import Refinement, refitted, with_render
 from wheresplat.localize.stages import Proposal
 from wheresplat.localize.stopwatch import Stopwatch
@@ -54,7 +54,7 @@ def run(engine: Engine, attempt: Attempt, found: Findings, watch: Stopwatch) -> 
         if dense:
             candidate = _examine_on_field(engine, query, dense, hypothesis, matches)
         else:
-            ready = ready or engine.refine(query, hypothesis, FROM_MATCHES)
+            ready = ready or engine.refine(query, hypothesis)
             candidate = _examine(engine, query, hypothesis, ready)
         ends = [first, candidate.estimate] if candidate else [first]
         found = replace(found, examined=(*found.examined, *ends))
@@ -81,7 +81,7 @@ def view_for(engine: Engine, query: Query, attempt: Attempt) -> tuple[View, int]
 def confirm(engine: Engine, query: Query, estimate: Estimate) -> Candidate | None:
     """Refine and verify a pose that came from elsewhere, with no keypoints at all."""
     hypothesis = Hypothesis(estimate, engine.in_view(query, estimate))
-    return _examine(engine, query, hypothesis, engine.refine(query, hypothesis, FROM_PREVIOUS))
+    return _examine(engine, query, hypothesis, engine.refine(query, hypothesis))
 
 
 def _inlier_px(attempt: Attempt) -> float:
@@ -93,8 +93,8 @@ def _is_known(engine: Engine, hypothesis: Hypothesis, found: Findings) -> bool:
         return False
     estimate, landmarks = hypothesis.estimate, hypothesis.landmarks
     points = engine.map.points[landmarks[landmarks >= 0]]
-    return any(c.good and c.same_place(estimate) for c in found.candidates) or any(
-        estimate.step_px(other, points) < SAME_START_PX for other in found.examined
+    return any(c.clear and c.same_place(estimate) for c in found.candidates) or any(
+        estimate.step_px(other, points, share=0.9) < SAME_START_PX for other in found.examined
     )
 
 

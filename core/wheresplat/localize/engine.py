@@ -17,7 +17,7 @@ from wheresplat.localize.pose.estimate import Estimate
 from wheresplat.localize.pose.ransac import Hypothesis
 from wheresplat.localize.query import Query, Scale, Upload, make_query
 from wheresplat.localize.refinement.keyframes import DecodedKeyframes
-from wheresplat.localize.refinement.landmark_patches import Levels, Measured, Target
+from wheresplat.localize.refinement.landmark_patches import Measured, Target
 from wheresplat.localize.resident import Resident, scene_of
 from wheresplat.localize.stages import Proposal, Propose, Refine
 from wheresplat.localize.stopwatch import Stopwatch
@@ -61,8 +61,8 @@ class Engine:
         found: Proposal | None = self.fast.run(stage, inputs) if self.fast else None
         return found or stage(HOST, self.site, *inputs, watch.lap)
 
-    def refine(self, query: Query, hypothesis: Hypothesis, levels: Levels) -> Measured:
-        stage = Refine(levels, self.options.refinement)
+    def refine(self, query: Query, hypothesis: Hypothesis) -> Measured:
+        stage = Refine(self.options.refinement)
         inputs = _target(query), hypothesis.estimate.row(), hypothesis.landmarks
         found: Measured | None = self.fast.run(stage, inputs) if self.fast else None
         return found or stage(HOST, self.site, *inputs)

@@ -10,8 +10,6 @@ from wheresplat.localize.matching.matches import View, find_matches
 from wheresplat.localize.options import RefinementOptions
 from wheresplat.localize.pose.ransac import Poses, find_poses
 from wheresplat.localize.refinement.landmark_patches import (
-    FROM_MATCHES,
-    Levels,
     Measured,
     Target,
     align_landmarks,
@@ -49,7 +47,7 @@ class Propose:
         poses = find_poses(queue, start, matches)
         if queue.on_host:
             return Proposal(matches, poses)
-        refine = Refine(FROM_MATCHES, self.options)
+        refine = Refine(self.options)
         return Proposal(
             matches, poses, refine(queue, site, target, poses.estimates[0], poses.inliers[0])
         )
@@ -57,10 +55,9 @@ class Propose:
 
 @dataclass(frozen=True)
 class Refine:
-    levels: Levels
     options: RefinementOptions
 
     def __call__(
         self, queue: Queue, site: Resident, target: Target, start: Array, seeds: Array
     ) -> Measured:
-        return align_landmarks(queue, site, self.options, self.levels, target, start, seeds)
+        return align_landmarks(queue, site, self.options, target, start, seeds)

@@ -14,7 +14,6 @@ from wheresplat.localize.findings import Attempt
 from wheresplat.localize.policy import search_one
 from wheresplat.localize.pose.ransac import Hypothesis, hypotheses
 from wheresplat.localize.query import Query, Upload
-from wheresplat.localize.refinement.landmark_patches import FROM_MATCHES, FROM_PREVIOUS
 from wheresplat.localize.refinement.refinement import Refinement, with_render
 from wheresplat.localize.stopwatch import Stopwatch
 
@@ -61,14 +60,14 @@ def _matched(engine: Engine, query: Query) -> tuple[int, Refinement | None]:
     attempt = Attempt(engine.options.policy.first_scale)
     _, poses, measured = propose(engine, query, attempt, Stopwatch())
     for best in hypotheses(poses):
-        return best.inliers, Refinement.of(measured or engine.refine(query, best, FROM_MATCHES))
+        return best.inliers, Refinement.of(measured or engine.refine(query, best))
     return 0, None
 
 
 def _tracked(engine: Engine, query: Query, pose: Pose) -> Refinement | None:
     start = query.estimate(NUDGE @ pose)
     hypothesis = Hypothesis(start, engine.in_view(query, start))
-    return Refinement.of(engine.refine(query, hypothesis, FROM_PREVIOUS))
+    return Refinement.of(engine.refine(query, hypothesis))
 
 
 def _unlike(expected: Refinement | None, found: Refinement | None) -> str | None:

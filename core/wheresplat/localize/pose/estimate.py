@@ -44,9 +44,9 @@ class Estimate:
         distances: Floats = np.sqrt(x * x + y * y)
         return distances
 
-    def step_px(self, other: "Estimate", points: Floats) -> float:
-        """The median distance that the points move, between the two estimates."""
-        return median(self.residuals(points, other.project(points)))
+    def step_px(self, other: "Estimate", points: Floats, share: float = 0.5) -> float:
+        """The distance that this share of the points moves less than, between two estimates."""
+        return quantile(self.residuals(points, other.project(points)), share)
 
     def regions(self, pixels: Floats, count: int) -> Ints:
         """Each pixel's cell in a `count` by `count` grid over the picture."""
@@ -66,9 +66,8 @@ class Estimate:
         return row
 
 
-def median(values: Floats) -> float:
-    """The upper one, of those that are not NaN. NumPy's own takes ten times as long."""
+def quantile(values: Floats, share: float = 0.5) -> float:
+    """Of those that are not NaN, and one of them. NumPy's own takes ten times as long."""
     values = values[values == values]
-    return (
-        float(np.partition(values, len(values) // 2)[len(values) // 2]) if len(values) else np.nan
-    )
+    rank = int(share * len(values))
+    return float(np.partition(values, rank)[rank]) if len(values) else np.nan

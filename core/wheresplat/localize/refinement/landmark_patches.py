@@ -14,12 +14,9 @@ from wheresplat.localize.resident import Resident
 
 KEYFRAMES = 6  # that one query takes templates from
 PROBES = 100  # landmarks that choose those keyframes
+CONSIDERED = 8  # of a keyframe's landmarks, for each that is wanted
 COARSE_PATCHES, COARSE_STEPS = 200, 3
-
-Levels = tuple[tuple[int, int], ...]  # reductions, each with the most passes that it takes
-
-FROM_MATCHES: Levels = (4, 4), (2, 1)  # which reaches about 20 px
-FROM_PREVIOUS: Levels = (8, 3), (4, 2), (2, 1)
+LEVELS = (8, 3), (4, 3), (2, 1)  # reductions, each with the most passes that it takes
 
 
 class Target(NamedTuple):
@@ -38,7 +35,6 @@ def align_landmarks(
     queue: Queue,
     site: Resident,
     options: RefinementOptions,
-    levels: Levels,
     target: Target,
     start: Array,
     seeds: Array,
@@ -57,7 +53,7 @@ def align_landmarks(
         improve(queue, estimate, table, [0] * steps)
 
     templates, table = _choose(queue, site, estimate, election, target.interior, COARSE_PATCHES)
-    for reduction, passes in levels:
+    for reduction, passes in LEVELS:
         for _ in range(passes):
             if queue.running(estimate):
                 take_pass(templates, table, reduction, COARSE_STEPS)
@@ -104,9 +100,10 @@ def _choose(
     """Landmarks that are spread over the view: their templates, and their table."""
     rows, columns = (-(-side // landmarks.CELL) for side in interior.shape)
     cells, turns = queue.zeros((rows, columns), np.int64), queue.zeros(rows * columns, np.float32)
-    items = KEYFRAMES * int(site.covisibility.landmarks.lengths.max())
-    claiming = estimate, site.scene, election.winners, interior, cells
-    queue.launch(landmarks.claim_cells, items, *claiming)
+    longest = int(site.covisibility.landmarks.lengths.max())
+    stride = max(1, longest // (CONSIDERED * count))
+    claiming = estimate, site.scene, election.winners, stride, interior, cells
+    queue.launch(landmarks.claim_cells, KEYFRAMES * -(-longest // stride), *claiming)
     queue.launch(landmarks.take_turns, len(turns), cells, turns)
     order = queue.argsort(turns, count)
     count = len(order)

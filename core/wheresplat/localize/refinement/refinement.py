@@ -10,7 +10,7 @@ from wheresplat.kernels.fit import LANDMARK, WEIGHT, U, V
 from wheresplat.kernels.host import HOST
 from wheresplat.kernels.measure import IN_PLACE_SAMPLES, MIN_PATCHES
 from wheresplat.localize.matching.matches import empty_matches
-from wheresplat.localize.pose.estimate import median
+from wheresplat.localize.pose.estimate import quantile
 from wheresplat.localize.pose.fit import Fit, fit_pose, residuals
 from wheresplat.localize.pose.ransac import find_poses, hypotheses, search_row
 from wheresplat.localize.query import Query
@@ -78,7 +78,7 @@ def refitted(refinement: Refinement, map_noise_px: float) -> Refinement:
         start = replace(fit.estimate, cam_from_map=side.estimate.cam_from_map)
         if other := fit_pose(start, fit.table[residuals(start, fit.table) < 2 * threshold]):
             # Both are judged on all the patches, and the dissenters still widen the covariance.
-            ours, theirs = (median(residuals(f.estimate, table)) for f in (fit, other))
+            ours, theirs = (quantile(residuals(f.estimate, table)) for f in (fit, other))
             if theirs <= REFIT_GAIN * ours:
                 fit = replace(other, noise_px=max(other.noise_px, theirs))
     return replace(refinement, fit=fit)

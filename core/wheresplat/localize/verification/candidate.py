@@ -8,7 +8,7 @@ from wheresplat.arrays import Floats, Mask
 from wheresplat.geometry.viewpoints import dot
 from wheresplat.kernels.fit import CORNERNESS, WEIGHT
 from wheresplat.localize.pose.covariance import difference, uncertainty
-from wheresplat.localize.pose.estimate import Estimate, median
+from wheresplat.localize.pose.estimate import Estimate, quantile
 from wheresplat.localize.pose.fit import residuals
 from wheresplat.localize.pose.ransac import Hypothesis
 from wheresplat.localize.refinement.refinement import Refinement
@@ -60,7 +60,7 @@ class Candidate:
     def distance(self) -> float:
         """To what it sees."""
         rays = self.points - self.estimate.cam_from_map.centre
-        return float(np.sqrt(median(dot(rays, rays))))
+        return float(np.sqrt(quantile(dot(rays, rays))))
 
     @property
     def well_determined(self) -> bool:
@@ -108,7 +108,7 @@ def verify(start: Hypothesis, refinement: Refinement, map_noise_px: float) -> Ca
         in_place,
         agreement,
         support=float((agreeing / (expected + 1)).sum() / REGIONS**2),
-        residual_px=median(misses),
+        residual_px=quantile(misses),
         as_sharp_as_map=fit.as_sharp_as(map_noise_px),
         focal_fits=same_focal(doubt.focal_change, doubt.focal_deviation),
         focal_deviation=doubt.focal_deviation,
