@@ -1,5 +1,7 @@
 """kornia's XFeat network, folded for inference on the fastest runtime that the device has."""
 
+from typing import Any, cast
+
 import torch
 import torch.nn.functional as F
 from kornia.feature.xfeat import BasicLayer, XFeatModel
@@ -22,20 +24,18 @@ class Network:
             model.float().requires_grad_(False)
         except RuntimeError as error:
             raise InputError("the weights are not those of XFeat") from error
-        layers = [module for module in model.modules() if isinstance(module, BasicLayer)]
-        for layer in layers:
-            convolution, norm, activation = layer.layer
-            layer.layer = nn.Sequential(fuse_conv_bn_eval(convolution, norm), activation)  # type: ignore[type-var,arg-type]
         vectors = torch.backends.cpu.get_cpu_capability() if device.type == "cpu" else ""
         # Older torch does not say, and emulated bfloat16 is far slower than float32.
         native = getattr(torch.cpu, "get_capabilities", dict)().get("avx512_bf16")
         self._dtype = torch.bfloat16 if vectors == "AVX512" and native else torch.float32
-        self._model = model.to(device, self._dtype, memory_format=torch.channels_last)  # type: ignore[call-overload]
         self._device, self.runtime = device, f"torch, {str(self._dtype).removeprefix('torch.')}"
-        if vectors in ("AVX2", "AVX512") and torch.backends.mkldnn.is_available():
-            self.runtime += f", oneDNN on {vectors}"
-            for layer in layers:
-                layer.layer = nn.Sequential(_OneDnnLayer(layer.layer[0]))  # type: ignore[arg-type]
+        one_dnn = vectors in ("AVX2", "AVX512") and torch.backends.mkldnn.is_available()
+        self.runtime += f", oneDNN on {vectors}" if one_dnn else ""
+        for block in model.children():
+            for name, part in block.named_children():
+                if isinstance(part, BasicLayer | nn.Conv2d):
+                    block.add_module(name, _Layer(part, device, self._dtype, one_dnn))
+        self._model = model
 
     @torch.no_grad()
     def __call__(self, grey: Pixels | Tensor) -> tuple[Tensor, Tensor, Tensor]:
@@ -49,16 +49,28 @@ class Network:
         return cells, logits.softmax(2), reliability[..., 0]
 
 
-class _OneDnnLayer(nn.Module):
-    """A convolution and its ReLU as one call, on weights that are laid out for it once."""
+class _Layer(nn.Module):
+    """A convolution, with its normalization folded in and its ReLU."""
 
-    def __init__(self, layer: nn.Conv2d) -> None:
+    def __init__(
+        self, part: BasicLayer | nn.Conv2d, device: torch.device, dtype: torch.dtype, one_dnn: bool
+    ) -> None:
         super().__init__()
+        layer: Any = part
+        self._rectifies, self._one_dnn = isinstance(part, BasicLayer), one_dnn
+        layer = fuse_conv_bn_eval(*layer.layer[:2]) if self._rectifies else layer
+        weight = layer.weight.data.to(device, dtype, memory_format=torch.channels_last)
+        self._bias = layer.bias.data.to(device, dtype)
         self._shape = layer.padding, layer.stride, layer.dilation, layer.groups
-        self._weight = torch.ops.mkldnn._reorder_convolution_weight(layer.weight, *self._shape)
-        self._bias = layer.bias
+        # oneDNN would otherwise lay the weights out anew for each call.
+        lay_out = torch.ops.mkldnn._reorder_convolution_weight if one_dnn else lambda w, *_: w
+        self._weight = lay_out(weight, *self._shape)
 
     def forward(self, image: Tensor) -> Tensor:
-        arguments = self._weight, self._bias, *self._shape, "relu", [], ""
-        result: Tensor = torch.ops.mkldnn._convolution_pointwise.default(image, *arguments)
-        return result
+        if self._one_dnn:
+            fused = "relu" if self._rectifies else "none", [], ""
+            convolve = torch.ops.mkldnn._convolution_pointwise.default
+            return cast(Tensor, convolve(image, self._weight, self._bias, *self._shape, *fused))
+        padding, stride, *rest = self._shape
+        image = F.conv2d(image, self._weight, self._bias, stride, padding, *rest)
+        return image.relu_() if self._rectifies else image

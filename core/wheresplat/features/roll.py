@@ -33,9 +33,9 @@ class Roll:
         return (pixels - self.shift) @ self.rotation
 
 
-def rolled(grey: Pixels, degrees: float) -> tuple[Pixels, Roll]:
-    """The picture turned anticlockwise."""
-    if degrees == 0:
+def rolled(grey: Pixels, degrees: float, side: int | None = None) -> tuple[Pixels, Roll]:
+    """The picture turned anticlockwise: about all of it, or a square from its middle."""
+    if degrees == 0 and side is None:
         return grey, Roll(np.eye(2), np.zeros(2))
     size = np.array(grey.shape[::-1])
     cos, sin = np.cos(np.radians(degrees)), np.sin(np.radians(degrees))
@@ -43,6 +43,7 @@ def rolled(grey: Pixels, degrees: float) -> tuple[Pixels, Roll]:
     # As large as the picture, so that a diagonal roll costs no more than a straight one.
     bounds = np.abs(rotation) @ size
     canvas = np.rint(bounds * np.sqrt(size.prod() / bounds.prod())).astype(int)
+    canvas = canvas if side is None else np.full(2, side)
     roll = Roll(rotation, canvas / 2 - rotation @ size / 2)
     warp = np.column_stack(
         [rotation, roll.apply(np.full(2, 0.5)) - 0.5]

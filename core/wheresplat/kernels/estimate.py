@@ -10,10 +10,10 @@ STATE = 0  # kernels pass over an estimate unless it is RUNNING
 POSE = 1  # twelve values: cam_from_map's [R | t], row by row
 FX, FY, CX, CY, K1, WIDTH, HEIGHT = range(13, 20)
 FREE_CAMERA = 20  # 1 if fits change the camera too
-EXIF_FOCAL = 21  # px, which a free camera is expected to be near; or 0
-NOISE = 22  # two values, px^2: what the measurements of each source share
-INLIER_PX, NEEDED, INLIERS = range(24, 27)  # RANSAC's threshold, and its counts of landmarks
-LENGTH = 27
+PRIOR_FOCAL, PRIOR_CX, PRIOR_CY = range(21, 24)  # px, that it is expected near; a focal of 0 is any
+NOISE = 24  # two values, px^2: what the measurements of each source share
+INLIER_PX, NEEDED, INLIERS = range(26, 29)  # RANSAC's threshold, and its counts of landmarks
+LENGTH = 29
 
 FAILED, RUNNING, PAUSED = 0.0, 1.0, -1.0
 BEHIND_PX = -1e6

@@ -7,7 +7,6 @@ from wheresplat.kernels.algebra import factorize, lower, rotate, solve, vector
 from wheresplat.kernels.estimate import (
     CX,
     CY,
-    EXIF_FOCAL,
     FAILED,
     FREE_CAMERA,
     FX,
@@ -17,6 +16,9 @@ from wheresplat.kernels.estimate import (
     K1,
     NOISE,
     POSE,
+    PRIOR_CX,
+    PRIOR_CY,
+    PRIOR_FOCAL,
     STATE,
     WIDTH,
     in_camera,
@@ -138,7 +140,7 @@ def accumulate_by_region(_: int, estimate: Floats, table: Floats, sums: Floats) 
 @helper
 def camera_prior(estimate: Floats) -> tuple[float, float, float, float]:
     """The information in it, for the camera's four unknowns."""
-    focal = EXIF_FOCAL_PRIOR if estimate[EXIF_FOCAL] else FOCAL_PRIOR
+    focal = EXIF_FOCAL_PRIOR if estimate[PRIOR_FOCAL] else FOCAL_PRIOR
     return 1 / focal**2, 1 / CENTRE_PRIOR**2, 1 / CENTRE_PRIOR**2, 1 / DISTORTION_PRIOR**2
 
 
@@ -174,9 +176,9 @@ def take_step(_: int, estimate: Floats, sums: Floats) -> None:
     if estimate[FREE_CAMERA]:
         unknowns, prior = UNKNOWNS, camera_prior(estimate)
         away = (
-            math.log(estimate[FX] / estimate[EXIF_FOCAL]) if estimate[EXIF_FOCAL] else 0.0,
-            (estimate[CX] - estimate[WIDTH] / 2) / estimate[FX],
-            (estimate[CY] - estimate[HEIGHT] / 2) / estimate[FY],
+            math.log(estimate[FX] / estimate[PRIOR_FOCAL]) if estimate[PRIOR_FOCAL] else 0.0,
+            (estimate[CX] - estimate[PRIOR_CX]) / estimate[FX],
+            (estimate[CY] - estimate[PRIOR_CY]) / estimate[FY],
             estimate[K1],
         )
         for k in range(POSE_UNKNOWNS, UNKNOWNS):

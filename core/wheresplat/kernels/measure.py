@@ -34,7 +34,7 @@ from wheresplat.kernels.patches import (
 
 f32 = np.float32
 
-STEPS = 3
+STEPS = 3  # at most
 MIN_SHARE = 0.02  # of a template, that a second keyframe must have to be worth warping
 COARSE_NOISE = 0.4  # px for each step of reduction: keeps a fit open to a dissenting minority
 MIN_PATCHES = 12

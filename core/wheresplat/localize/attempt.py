@@ -34,14 +34,12 @@ def run(engine: Engine, attempt: Attempt, found: Findings, watch: Stopwatch) -> 
     attempted = replace(attempt, floor=max(attempt.floor, floor))
     matches, poses, measured = propose(engine, query, attempted, watch)
     hypotheses = ransac.hypotheses(poses)
-    if hypotheses and hypotheses[0].inliers > found.most_inliers:
-        found = replace(
-            found,
-            lead=found.lead if found.candidates else attempt,
-            most_inliers=hypotheses[0].inliers,
-            other_focal=query.calibrated
-            and ransac.suggests_other_focal(hypotheses[0], matches, _inlier_px(attempt)),
-        )
+    inlier_px, most = _inlier_px(attempt), max((each.inliers for each in hypotheses), default=0)
+    found = replace(found, latest_inliers=most)
+    if most > found.most_inliers:
+        best, lead = hypotheses[0].estimate, found.lead if found.candidates else attempt
+        other = ransac.other_focal(best, matches, inlier_px) if query.calibrated else None
+        found = replace(found, lead=lead, most_inliers=most, other_focal=other)
     watch.lap("solve")
     dense = None
     if attempt.on_field and hypotheses:
@@ -59,7 +57,7 @@ def run(engine: Engine, attempt: Attempt, found: Findings, watch: Stopwatch) -> 
         ends = [first, candidate.estimate] if candidate else [first]
         found = replace(found, examined=(*found.examined, *ends))
         if candidate:
-            inliers = ransac.count_inliers(candidate.estimate, matches, _inlier_px(attempt))
+            inliers = ransac.count_inliers(candidate.estimate, matches, inlier_px)
             found = found.adding(replace(candidate, inliers=inliers), attempt)
     watch.lap("refine")
     return found
@@ -75,7 +73,15 @@ def view_for(engine: Engine, query: Query, attempt: Attempt) -> tuple[View, int]
     pixels, invariant = query.picture.pixels, engine.site.extractor.rotation_invariant
     degrees = 0 if invariant else (query.upright_degrees + attempt.roll) % 360
     usual = max(MIN_KEYPOINTS, pixels.size / engine.options.matching.pixels_per_keypoint)
-    return view_of(pixels, attempt.scale, degrees), round(usual * attempt.scale * attempt.density)
+    count = round(usual * attempt.scale * attempt.share * attempt.density)
+    return view_of(pixels, attempt.scale, degrees, attempt.share), count
+
+
+def sketch(engine: Engine, query: Query, estimate: Estimate) -> Candidate | None:
+    """As `confirm`, but on the keyframes alone."""
+    start = Hypothesis(estimate, engine.in_view(query, estimate))
+    refinement = Refinement.of(engine.refine(query, start))
+    return None if refinement is None else verify(start, refinement, engine.noise_px)
 
 
 def confirm(engine: Engine, query: Query, estimate: Estimate) -> Candidate | None:
@@ -98,13 +104,15 @@ def _is_known(engine: Engine, hypothesis: Hypothesis, found: Findings) -> bool:
     )
 
 
-def _examine(engine: Engine, query: Query, start: Hypothesis, measured: Measured) -> Candidate | None:
+def _examine(
+    engine: Engine, query: Query, start: Hypothesis, measured: Measured
+) -> Candidate | None:
     """The splat is rendered only if the keyframes leave doubt, where it can change the answer."""
     options, noise_px = engine.options.refinement, engine.noise_px
     if (refinement := Refinement.of(measured)) is None:
         return None
     candidate = verify(start, refinement, noise_px)
-    if (candidate and candidate.good) or not could_pass(refinement):
+    if (candidate and candidate.good and candidate.well_determined) or not could_pass(refinement):
         return candidate
     if options.render:
         refinement = with_render(

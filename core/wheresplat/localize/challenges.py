@@ -4,15 +4,16 @@ from dataclasses import replace
 
 import numpy as np
 
-from wheresplat.localize.attempt import run
+from wheresplat.localize.attempt import run, sketch
 from wheresplat.localize.engine import Engine
-from wheresplat.localize.findings import Findings
-from wheresplat.localize.pose.ransac import OTHER_FOCAL
+from wheresplat.localize.findings import Attempt, Findings
+from wheresplat.localize.pose.ransac import MIN_INLIERS, OTHER_FOCAL
 from wheresplat.localize.query import Upload
 from wheresplat.localize.stopwatch import Stopwatch
-from wheresplat.localize.verification.candidate import same_focal
+from wheresplat.localize.verification.candidate import Candidate, same_focal
 
 RECALIBRATION_RATIO = 1.35  # in support or residuals: an estimated camera overrules the given one
+PROMISING_RATIO = 1.05  # likewise: it is worth seeking one from the start
 GROSS_FOCAL = 0.12  # a log ratio; beyond it, a well-determined estimate need only fit better
 RECALIBRATION_INLIERS = 30  # so many that lead to no pose cast doubt on the given camera
 MIRROR_RATIO = 1.1  # a mirror image that agrees this much better shows the photo to be mirrored
@@ -30,10 +31,12 @@ def challenge(engine: Engine, upload: Upload, found: Findings, watch: Stopwatch)
 def _try_another_camera(
     engine: Engine, upload: Upload, found: Findings, watch: Stopwatch
 ) -> Findings:
-    if not _doubts_camera(found):
+    if not _doubts_camera(engine, found):
         return found
     unknown = Findings(engine.query(replace(upload, camera=None)))
-    refound = run(engine, replace(found.lead, density=1), unknown, watch)
+    refound = run(
+        engine, Attempt(roll=found.lead.roll, on_field=found.lead.on_field), unknown, watch
+    )
     if refound.candidates and _fits_better(refound, found):
         return refound
     if not found.candidates:
@@ -53,7 +56,7 @@ def _try_the_field(engine: Engine, upload: Upload, found: Findings, watch: Stopw
     usable = engine.field is not None and engine.options.policy.field
     if found.candidates or found.most_inliers < FIELD_INLIERS or not usable:
         return found
-    attempt = replace(found.lead, scale=1, density=1, on_field=True)
+    attempt = Attempt(roll=found.lead.roll, on_field=True)
     rescued = run(engine, attempt, Findings(found.query), watch)
     return _try_another_camera(engine, upload, rescued, watch) if rescued.candidates else found
 
@@ -66,7 +69,10 @@ def _try_the_mirror(engine: Engine, found: Findings, watch: Stopwatch) -> Findin
     rolls = [same] if best.good else dict.fromkeys(roll % 360 for roll in (0, same, same + 180))
     for roll in rolls:
         flipped = run(
-            engine, replace(found.lead, roll=roll, floor=best.inliers / 2), flipped, watch
+            engine,
+            replace(found.lead, roll=roll, floor=max(MIN_INLIERS, best.inliers / 2)),
+            flipped,
+            watch,
         )
         if flipped.good or engine.site.extractor.rotation_invariant:
             break
@@ -76,12 +82,24 @@ def _try_the_mirror(engine: Engine, found: Findings, watch: Stopwatch) -> Findin
     return replace(found, mirrored=ratio > MIRROR_RATIO)
 
 
-def _doubts_camera(found: Findings) -> bool:
+def _doubts_camera(engine: Engine, found: Findings) -> bool:
     if not found.query.calibrated:
         return False
     if not found.candidates:
         return found.most_inliers >= RECALIBRATION_INLIERS
-    return found.other_focal or not (found.good and found.candidates[0].focal_fits)
+    best = found.candidates[0]
+    if not (best.good and best.focal_fits):
+        return True
+    # Keypoints often suggest another focal length by chance, and patches are quick to ask.
+    other = found.other_focal and sketch(engine, found.query, found.other_focal)
+    if not other:
+        return False
+    change = np.log(other.estimate.camera.focal[0] / best.estimate.camera.focal[0])
+    return abs(change) > OTHER_FOCAL / 2 and _beats(other, best, PROMISING_RATIO)
+
+
+def _beats(one: Candidate, other: Candidate, ratio: float) -> bool:
+    return one.support > ratio * other.support or ratio * one.residual_px < other.residual_px
 
 
 def _fits_better(refound: Findings, given: Findings) -> bool:
@@ -94,7 +112,4 @@ def _fits_better(refound: Findings, given: Findings) -> bool:
         return False
     gross = given.lead.on_field or (certain and best.well_determined and abs(change) > GROSS_FOCAL)
     ratio = 1 if gross else RECALIBRATION_RATIO
-    return all(
-        best.support > ratio * other.support or ratio * best.residual_px < other.residual_px
-        for other in given.candidates[:1]
-    )
+    return all(_beats(best, other, ratio) for other in given.candidates[:1])

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, replace
 
 from wheresplat.localize.pose.estimate import Estimate
+from wheresplat.localize.pose.ransac import MIN_INLIERS
 from wheresplat.localize.query import Query
 from wheresplat.localize.verification.candidate import Candidate
 
@@ -11,9 +12,10 @@ from wheresplat.localize.verification.candidate import Candidate
 class Attempt:
     scale: float = 1.0  # of the picture, for its features
     roll: float = 0.0  # degrees from the likeliest upright
+    share: float = 1.0  # of the picture, from its middle
     density: float = 1.0  # of keypoints, against the usual
     on_field: bool = False  # whether poses are refined on the descriptor field, not by warping
-    floor: float = 0.0  # inliers that a pose needs
+    floor: float = MIN_INLIERS  # inliers that a pose needs
 
 
 @dataclass(frozen=True, eq=False)
@@ -23,7 +25,8 @@ class Findings:
     examined: tuple[Estimate, ...] = ()  # where refinements began and ended, whatever came of them
     lead: Attempt = Attempt()  # that found the best candidate or, failing one, the most inliers
     most_inliers: int = 0
-    other_focal: bool = False  # whether those inliers suggest another focal length
+    other_focal: Estimate | None = None  # if those inliers suggest one
+    latest_inliers: int = 0  # the most, in the latest attempt
     miscalibrated: bool = False  # the given camera does not fit, and no other was found
     recalibrated: Estimate | None = None  # another was, but is too little better to overrule it
     mirrored: bool = False

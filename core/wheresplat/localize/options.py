@@ -14,7 +14,7 @@ class MatchingOptions:
 
 @dataclass(frozen=True, kw_only=True)
 class RefinementOptions:
-    landmark_patches: int = 1200
+    pixels_per_patch: int = 300
     min_correlation: float = 0.8  # of a patch that counts as found
     render: bool = True  # whether a pose that the keyframes leave in doubt is put to the splat
     unculled_up_to: int = ALL_UP_TO  # Gaussians

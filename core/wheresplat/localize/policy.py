@@ -18,6 +18,9 @@ Found = dict[str, Findings]  # by the name of the map
 Shortlist = Callable[[Attempt, Found], Iterable[str]]
 
 DENSE = 4.0  # times the usual keypoints: a photo may overlap the map only where they are weakest
+GLANCE_SCALE, GLANCE_SHARE = 0.75, 0.3
+GLANCE_INLIERS, CHANCE_INLIERS = 13, 22
+UPRIGHT_INLIERS = 120
 CONTENDER_SHARE = 0.5  # of the best map's inliers
 
 
@@ -74,13 +77,19 @@ def _attempts(options: PolicyOptions, found: Collection[Findings]) -> Iterator[A
     """`found` is a live view of what the earlier ones led to."""
 
     def settled() -> bool:
-        return any(findings.good for findings in found)
+        return any(findings.good and findings.candidates[0].well_determined for findings in found)
+
+    def inliers() -> int:
+        return max((findings.most_inliers for findings in found), default=0)
 
     yield Attempt(options.first_scale)
     if not settled():
         yield Attempt()
     for roll in options.rolls:
-        if not settled():
-            yield Attempt(options.first_scale, roll)
-    if not any(findings.candidates for findings in found):
+        if settled() or inliers() > UPRIGHT_INLIERS:
+            break
+        yield Attempt(GLANCE_SCALE, roll, GLANCE_SHARE, floor=GLANCE_INLIERS)
+        if not settled() and any(findings.latest_inliers for findings in found):
+            yield Attempt(roll=roll)
+    if inliers() > CHANCE_INLIERS and not any(findings.candidates for findings in found):
         yield Attempt(density=DENSE)

@@ -91,19 +91,16 @@ class Query:
     def estimate(self, cam_from_map: Pose, sent: Camera | None = None) -> Estimate:
         """From this pose. An unknown camera starts as `sent`, or failing that as the guess."""
         camera = self.picture.camera
+        estimate = Estimate(cam_from_map, camera)
         if self.calibrated:
-            return Estimate(cam_from_map, camera)
-        exif_focal = camera.params[0] if self.exif_focal else None
-        if sent is not None:
-            scale = camera.focal / self.camera.focal
-            shift = (sent.principal_point - self.camera.principal_point) * scale
-            lens = (
-                *sent.focal * scale,
-                *camera.principal_point + shift,
-                sent.lens.terms.get("k1", 0),
-            )
-            camera = Camera("OPENCV", camera.width, camera.height, (*lens, 0, 0, 0))
-        return Estimate(cam_from_map, camera, free_camera=True, exif_focal=exif_focal)
+            return estimate
+        estimate = estimate.freed(camera.params[0] if self.exif_focal else 0)
+        if sent is None:
+            return estimate
+        scale, k1 = camera.focal / self.camera.focal, sent.lens.terms.get("k1", 0)
+        shift = (sent.principal_point - self.camera.principal_point) * scale
+        params = *sent.focal * scale, *camera.principal_point + shift, k1, 0, 0, 0
+        return replace(estimate, camera=replace(camera, model="OPENCV", params=params))
 
     def mirrored(self) -> "Query":
         pixels, camera, valid = self.picture.pixels, self.picture.camera, self.picture.valid

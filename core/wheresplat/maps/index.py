@@ -19,11 +19,11 @@ from wheresplat.kernels.queue import Queue
 
 PRODUCT_UP_TO = 80_000  # descriptors; on a card, so few are searched by one matrix product
 EXACT_UP_TO = 4_000  # descriptors; more are searched approximately on the CPU
-PROBED_LISTS = 8
+PROBED_LISTS = 6
 LONGEST_LIST, MAX_LISTS = 600, 2048  # descriptors in the mean list; more lists are slow to fill
 TRAINING_ROUNDS, TRAINING_PER_LIST = 6, 50
 PASSING_LISTS, PASSING_PROBES = 64, 5  # of an index that is built for a single query
-RERANKED = 4  # candidates scored exactly, for each neighbour returned
+RERANKED = 2  # candidates scored exactly, for each neighbour returned
 SCORES_AT_ONCE = 2**27  # bounds the memory of an exhaustive search in torch
 _lock = threading.Lock()  # GPU indexes share their scratch memory, and are not thread-safe
 # Nor is freeing one, and the collector may run on any thread, even one that holds the lock.
@@ -78,8 +78,8 @@ class FaissIndex:
         """On the host only."""
         vectors, count = queries.cpu().numpy(), min(count, self._index.ntotal)
         with _gpu() if self.backend == "faiss-gpu" else contextlib.nullcontext():
-            found: tuple[Floats, Ints] = self._index.search(vectors, count)
-        return found
+            scores, rows = self._index.search(vectors, count)
+        return 1 - scores / 2 if self._index.metric_type == faiss.METRIC_L2 else scores, rows
 
 
 @contextlib.contextmanager
@@ -119,8 +119,8 @@ def _cpu_index(descriptors: Floats, lists: Any) -> Any:
         index = faiss.IndexFlatIP(dimensions)
     else:
         count = int(max(np.sqrt(size) / 2, min(size / LONGEST_LIST, MAX_LISTS)))
-        recipe = f"IVF{count},PQ{dimensions // 2}x4fs,RFlat"
-        index = faiss.index_factory(dimensions, recipe, faiss.METRIC_INNER_PRODUCT)
+        # By distance: descriptors share a large mean, which swamps a quantized inner product.
+        index = faiss.index_factory(dimensions, f"IVF{count},PQ{dimensions}x4fs,RFlat")
         inverted = faiss.extract_index_ivf(index)
         inverted.cp.niter, inverted.nprobe, index.k_factor = TRAINING_ROUNDS, PROBED_LISTS, RERANKED
         index.train(_sample(descriptors, count))

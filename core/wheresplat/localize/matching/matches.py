@@ -23,15 +23,16 @@ class View(NamedTuple):
     warp: Floats  # (2, 3), from its pixels to the picture's
 
 
-def view_of(pixels: Pixels, scale: float, degrees: float) -> View:
-    """Reduced, and then turned anticlockwise."""
+def view_of(pixels: Pixels, scale: float, degrees: float, share: float) -> View:
+    """Reduced, turned anticlockwise, and cut to the square in its middle that holds a share."""
     height, width = pixels.shape
     if scale < 1:
-        size = [max(1, round(side * scale / SIDE_STEP)) * SIDE_STEP for side in (width, height)]
+        size = _whole_steps(width * scale), _whole_steps(height * scale)
         # Averaging areas is ten times slower, and only needed where two taps would skip pixels.
         method = cv2.INTER_LINEAR if scale > 0.45 else cv2.INTER_AREA
         pixels = np.asarray(cv2.resize(pixels, size, interpolation=method))
-    grey, roll = rolled(pixels, degrees)
+    side = _whole_steps(np.sqrt(share * pixels.size)) if share < 1 else None
+    grey, roll = rolled(pixels, degrees, side)
     back = np.column_stack([roll.rotation.T, -roll.shift @ roll.rotation])
     return View(grey, back * [[width / pixels.shape[1]], [height / pixels.shape[0]]])
 
@@ -61,3 +62,7 @@ def empty_matches(queue: Queue, count: int) -> Matches:
         queue.zeros((count, NEIGHBOURS, 3), float),
         queue.zeros((count, NEIGHBOURS), float),
     )
+
+
+def _whole_steps(length: float) -> int:
+    return max(1, round(length / SIDE_STEP)) * SIDE_STEP

@@ -1,6 +1,6 @@
 """A pose and a camera, as the host sees what kernels hold as a row."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -15,18 +15,27 @@ from wheresplat.kernels.host import HOST
 class Estimate:
     cam_from_map: Pose
     camera: Camera  # PINHOLE, or OPENCV with only k1 once it has been estimated
-    free_camera: bool = False  # whether fits change it
-    exif_focal: float | None = None  # px, which a free camera is expected to be near
+    # If fits change the camera: the focal length, or 0 for any, and the principal point that it
+    # is expected to be near.
+    prior: tuple[float, ...] | None = None
 
     @staticmethod
     def of(row: Floats) -> "Estimate | None":
         """None for one that failed."""
-        *lens, width, height, free, exif_focal = row[at.FX : at.EXIF_FOCAL + 1].tolist()
         if row[at.STATE] == at.FAILED or not np.isfinite(row).all():
             return None
+        *lens, width, height, free = row[at.FX : at.PRIOR_FOCAL].tolist()
         model, params = ("OPENCV", (*lens, 0, 0, 0)) if free else ("PINHOLE", tuple(lens[:4]))
         camera = Camera(model, int(width), int(height), params)
-        return Estimate(Pose.from_matrix(row[at.POSE : at.FX]), camera, bool(free), exif_focal)
+        prior = tuple(row[at.PRIOR_FOCAL : at.NOISE].tolist()) if free else None
+        return Estimate(Pose.from_matrix(row[at.POSE : at.FX]), camera, prior)
+
+    @property
+    def free_camera(self) -> bool:
+        return self.prior is not None
+
+    def freed(self, exif_focal: float = 0) -> "Estimate":
+        return replace(self, prior=(exif_focal, *self.camera.params[2:4]))
 
     def row(self) -> Floats:
         """A new one, which kernels may change."""
@@ -61,8 +70,8 @@ class Estimate:
         matrix = row[at.POSE : at.FX].reshape(3, 4)
         row[at.STATE], matrix[:, :3], matrix[:, 3] = at.RUNNING, pose.rotation, pose.translation
         lens = *camera.params[:4], camera.params[4] if camera.model == "OPENCV" else 0
-        rest = camera.width, camera.height, self.free_camera, self.exif_focal or 0
-        row[at.FX : at.EXIF_FOCAL + 1], row[at.NOISE : at.NOISE + 2] = (*lens, *rest), 1
+        rest = camera.width, camera.height, self.free_camera, *(self.prior or (0, 0, 0))
+        row[at.FX : at.NOISE], row[at.NOISE : at.NOISE + 2] = (*lens, *rest), 1
         return row
 
 

@@ -14,7 +14,7 @@ from wheresplat.kernels.queue import Array, Queue
 from wheresplat.localize.pose.estimate import Estimate
 
 NOISE_RATIO, NOISE_MARGIN_PX = 3.0, 0.15
-STEPS = 6
+STEPS = 8
 
 
 @dataclass(frozen=True, eq=False)

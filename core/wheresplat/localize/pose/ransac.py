@@ -1,6 +1,6 @@
 """First poses from the matches, by PnP-RANSAC."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -22,7 +22,6 @@ GATES = 3, 3, 2, 2, 1, 1  # inlier thresholds, for each step of the fit to a hyp
 MAX_HYPOTHESES = 4
 OTHER_FOCAL_MATCHES = 300
 OTHER_FOCAL_REACH = 0.05  # focal lengths
-OTHER_FOCAL_GAIN = 1.15  # in inliers: four more unknowns always find a few more
 OTHER_FOCAL = 0.04  # a log ratio
 
 
@@ -40,10 +39,10 @@ class Hypothesis:
     inliers: int = 0
 
 
-def search_row(camera: Estimate, inlier_px: float, floor: float = 0) -> Floats:
+def search_row(camera: Estimate, inlier_px: float, floor: float = MIN_INLIERS) -> Floats:
     """What a search starts from. A pose needs at least `floor` inliers."""
     row = camera.row()
-    row[at.INLIER_PX], row[at.NEEDED] = inlier_px, max(floor, MIN_INLIERS)
+    row[at.INLIER_PX], row[at.NEEDED] = inlier_px, floor
     return row
 
 
@@ -89,22 +88,13 @@ def count_inliers(estimate: Estimate, matches: Matches, inlier_px: float) -> int
     return int(np.count_nonzero(distinct >= 0))
 
 
-def suggests_other_focal(hypothesis: Hypothesis, matches: Matches, inlier_px: float) -> bool:
+def other_focal(estimate: Estimate, matches: Matches, inlier_px: float) -> Estimate | None:
     """With a wrong focal length one wall still fits well, but the rest of the matches lie near."""
     rows = np.flatnonzero(matches.landmarks[:OTHER_FOCAL_MATCHES, 0] >= 0)
-    focal = hypothesis.estimate.camera.params[0]
-    row = search_row(replace(hypothesis.estimate, free_camera=True), inlier_px)
-    # A free camera is expected to be centred, so the picture is taken to be that of one.
-    row[at.WIDTH], row[at.HEIGHT] = 2 * row[at.CX], 2 * row[at.CY]
+    focal, row = estimate.camera.params[0], search_row(estimate.freed(), inlier_px)
     table = measurements(matches.points[rows, 0], matches.pixels[rows], 0)
     improve(HOST, row, table, [OTHER_FOCAL_REACH * focal / inlier_px] * 3)
-    if not (HOST.running(row) and abs(np.log(row[at.FX] / focal)) > OTHER_FOCAL):
-        return False
-    improve(HOST, row, table, GATES)
-    freed = Estimate.of(row)
-    return freed is not None and (
-        count_inliers(freed, matches, inlier_px) > OTHER_FOCAL_GAIN * hypothesis.inliers
-    )
+    return Estimate.of(row) if abs(np.log(row[at.FX] / focal)) > OTHER_FOCAL else None
 
 
 def _search(queue: Queue, estimate: Array, pool: ransac.Pool, hypotheses: Array) -> None:

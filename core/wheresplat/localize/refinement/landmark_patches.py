@@ -1,6 +1,7 @@
 """Warp refinement: patches of keyframes are aligned with the photo, coarse to fine, and the pose is
 fitted to where they are found."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -12,10 +13,11 @@ from wheresplat.localize.options import RefinementOptions
 from wheresplat.localize.pose.fit import STEPS, improve
 from wheresplat.localize.resident import Resident
 
-KEYFRAMES = 6  # that one query takes templates from
+KEYFRAMES = 8  # that one query takes templates from
 PROBES = 100  # landmarks that choose those keyframes
 CONSIDERED = 8  # of a keyframe's landmarks, for each that is wanted
 COARSE_PATCHES, COARSE_STEPS = 200, 3
+FINE_PATCHES = 1000  # at least
 LEVELS = (8, 3), (4, 3), (2, 1)  # reductions, each with the most passes that it takes
 
 
@@ -60,7 +62,7 @@ def align_landmarks(
                 queue.launch(measure.judge_pass, 1, estimate, before, reduction, table)
         queue.launch(at.resume, 1, estimate)
     if queue.running(estimate):
-        count = options.landmark_patches
+        count = max(FINE_PATCHES, math.prod(target.interior.shape) // options.pixels_per_patch)
         templates, table = _choose(queue, site, estimate, election, target.interior, count)
         take_pass(templates, table, 1, STEPS)
     return Measured(estimate, table)

@@ -69,7 +69,7 @@ def refitted(refinement: Refinement, map_noise_px: float) -> Refinement:
         return refinement
     table = table[np.isfinite(table[:, U]) & (table[:, WEIGHT] > 0)][:REFIT_PATCHES]
     camera, matches = fit.estimate.camera, empty_matches(HOST, len(table))
-    pinhole = replace(fit.estimate, camera=camera.without_distortion(), free_camera=False)
+    pinhole = replace(fit.estimate, camera=camera.without_distortion(), prior=None)
     matches.pixels[:] = pinhole.camera.project(camera.unproject(table[:, U : V + 1]))
     matches.landmarks[:], matches.points[:, 0] = -1, table[:, :3]
     matches.landmarks[:, 0] = table[:, LANDMARK]
