@@ -26,7 +26,8 @@ class Network:
             raise InputError("the weights are not those of XFeat") from error
         vectors = torch.backends.cpu.get_cpu_capability() if device.type == "cpu" else ""
         # Older torch does not say, and emulated bfloat16 is far slower than float32.
-        native = getattr(torch.cpu, "get_capabilities", dict)().get("avx512_bf16")
+        features: dict[str, object] = getattr(torch.cpu, "get_capabilities", dict)()
+        native = features.get("avx512_bf16")
         self._dtype = torch.bfloat16 if vectors == "AVX512" and native else torch.float32
         self._device, self.runtime = device, f"torch, {str(self._dtype).removeprefix('torch.')}"
         one_dnn = vectors in ("AVX2", "AVX512") and torch.backends.mkldnn.is_available()
@@ -62,13 +63,13 @@ class _Layer(nn.Module):
         weight = layer.weight.data.to(device, dtype, memory_format=torch.channels_last)
         self._bias = layer.bias.data.to(device, dtype)
         self._shape = layer.padding, layer.stride, layer.dilation, layer.groups
-        # oneDNN would otherwise lay the weights out anew for each call.
-        lay_out = torch.ops.mkldnn._reorder_convolution_weight if one_dnn else lambda w, *_: w
-        self._weight = lay_out(weight, *self._shape)
+        if one_dnn:  # which would otherwise lay the weights out anew for each call
+            weight = torch.ops.mkldnn._reorder_convolution_weight(weight, *self._shape)
+        self._weight = weight
 
     def forward(self, image: Tensor) -> Tensor:
         if self._one_dnn:
-            fused = "relu" if self._rectifies else "none", [], ""
+            fused: Any = "relu" if self._rectifies else "none", [], ""
             convolve = torch.ops.mkldnn._convolution_pointwise.default
             return cast(Tensor, convolve(image, self._weight, self._bias, *self._shape, *fused))
         padding, stride, *rest = self._shape

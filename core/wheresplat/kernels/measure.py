@@ -93,7 +93,7 @@ def measure_landmark(
         share = f32(second if n else 1 - second)
         add_to_template(source, x, y, (warp[0], warp[1], warp[2], warp[3]), share, template)
     u, v = project(estimate, vector(table, i))
-    target = level(photo, np.int64(0), int(estimate[WIDTH]), int(estimate[HEIGHT]), reduction)
+    target = level(photo, 0, int(estimate[WIDTH]), int(estimate[HEIGHT]), reduction)
     x, y, _, covariance, correlation = align(
         template, target, f32(u) * scale, f32(v) * scale, UPRIGHT, STEPS, RIGID_TERMS
     )

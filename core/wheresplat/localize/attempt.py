@@ -47,7 +47,7 @@ def run(engine: Engine, attempt: Attempt, found: Findings, watch: Stopwatch) -> 
         dense = DenseMap.of(engine.site.extractor, query.picture.pixels, degrees)
     for hypothesis in hypotheses:
         first, ready, measured = hypothesis.estimate, measured, None
-        if _is_known(engine, hypothesis, found):
+        if hypothesis.inliers < ransac.MIN_INLIERS or _is_known(engine, hypothesis, found):
             continue
         if dense:
             candidate = _examine_on_field(engine, query, dense, hypothesis, matches)
@@ -118,7 +118,7 @@ def _examine(
         refinement = with_render(
             refinement, engine.map, engine.culler, query, options.min_correlation
         )
-    return refinement and verify(start, refitted(refinement, noise_px), noise_px)
+    return verify(start, refitted(refinement, noise_px), noise_px) if refinement else None
 
 
 def _examine_on_field(

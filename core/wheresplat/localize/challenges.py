@@ -10,10 +10,10 @@ from wheresplat.localize.findings import Attempt, Findings
 from wheresplat.localize.pose.ransac import MIN_INLIERS, OTHER_FOCAL
 from wheresplat.localize.query import Upload
 from wheresplat.localize.stopwatch import Stopwatch
-from wheresplat.localize.verification.candidate import Candidate, same_focal
+from wheresplat.localize.verification.candidate import FOCAL_TOLERANCE, Candidate, same_focal
 
 RECALIBRATION_RATIO = 1.35  # in support or residuals: an estimated camera overrules the given one
-PROMISING_RATIO = 1.05  # likewise: it is worth seeking one from the start
+PROMISING_RATIO = 1.1  # likewise: it is worth seeking one from the start
 GROSS_FOCAL = 0.12  # a log ratio; beyond it, a well-determined estimate need only fit better
 RECALIBRATION_INLIERS = 30  # so many that lead to no pose cast doubt on the given camera
 MIRROR_RATIO = 1.1  # a mirror image that agrees this much better shows the photo to be mirrored
@@ -31,7 +31,7 @@ def challenge(engine: Engine, upload: Upload, found: Findings, watch: Stopwatch)
 def _try_another_camera(
     engine: Engine, upload: Upload, found: Findings, watch: Stopwatch
 ) -> Findings:
-    if not _doubts_camera(engine, found):
+    if not doubts_camera(engine, found):
         return found
     unknown = Findings(engine.query(replace(upload, camera=None)))
     refound = run(
@@ -41,15 +41,12 @@ def _try_another_camera(
         return refound
     if not found.candidates:
         return found
-    other, fits = (
-        next((c.estimate for c in refound.candidates), None),
-        found.candidates[0].focal_fits,
-    )
-    # The field is too coarse to notice a focal length that is a tenth off.
-    doubted = found.lead.on_field or not fits
-    return replace(
-        found, miscalibrated=not (fits or other), recalibrated=other if doubted else None
-    )
+    best, other = found.candidates[0], next((c.estimate for c in refound.candidates), None)
+    # A good pose is here because another focal length fitted better. The field is too coarse to
+    # notice one that is a tenth off.
+    doubted = best.good or found.lead.on_field or not best.focal_fits
+    miscalibrated = not (best.focal_fits or other)
+    return replace(found, miscalibrated=miscalibrated, recalibrated=other if doubted else None)
 
 
 def _try_the_field(engine: Engine, upload: Upload, found: Findings, watch: Stopwatch) -> Findings:
@@ -66,11 +63,12 @@ def _try_the_mirror(engine: Engine, found: Findings, watch: Stopwatch) -> Findin
     if not found.candidates or found.candidates[0].clear:
         return found
     best, same, flipped = found.candidates[0], -found.lead.roll, Findings(found.query.mirrored())
+    attempt = replace(found.lead, floor=max(MIN_INLIERS, best.inliers / 2))
     rolls = [same] if best.good else dict.fromkeys(roll % 360 for roll in (0, same, same + 180))
     for roll in rolls:
         flipped = run(
             engine,
-            replace(found.lead, roll=roll, floor=max(MIN_INLIERS, best.inliers / 2)),
+            replace(attempt, roll=roll),
             flipped,
             watch,
         )
@@ -82,7 +80,7 @@ def _try_the_mirror(engine: Engine, found: Findings, watch: Stopwatch) -> Findin
     return replace(found, mirrored=ratio > MIRROR_RATIO)
 
 
-def _doubts_camera(engine: Engine, found: Findings) -> bool:
+def doubts_camera(engine: Engine, found: Findings) -> bool:
     if not found.query.calibrated:
         return False
     if not found.candidates:
@@ -90,12 +88,15 @@ def _doubts_camera(engine: Engine, found: Findings) -> bool:
     best = found.candidates[0]
     if not (best.good and best.focal_fits):
         return True
-    # Keypoints often suggest another focal length by chance, and patches are quick to ask.
-    other = found.other_focal and sketch(engine, found.query, found.other_focal)
-    if not other:
+    # Keypoints and patches often suggest another focal length by chance, so it is tried quickly.
+    if not found.other_focal and abs(best.focal_change) < FOCAL_TOLERANCE:
         return False
-    change = np.log(other.estimate.camera.focal[0] / best.estimate.camera.focal[0])
-    return abs(change) > OTHER_FOCAL / 2 and _beats(other, best, PROMISING_RATIO)
+    other = sketch(engine, found.query, found.other_focal or best.estimate.freed())
+    if other is None or not _beats(other, best, PROMISING_RATIO):
+        return False
+    return bool(
+        abs(np.log(other.estimate.camera.focal / best.estimate.camera.focal)[0]) > OTHER_FOCAL
+    )
 
 
 def _beats(one: Candidate, other: Candidate, ratio: float) -> bool:

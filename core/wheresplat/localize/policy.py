@@ -4,7 +4,7 @@ from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import replace
 
 from wheresplat.localize.attempt import confirm, run
-from wheresplat.localize.challenges import challenge
+from wheresplat.localize.challenges import challenge, doubts_camera
 from wheresplat.localize.engine import Engine
 from wheresplat.localize.findings import Attempt, Findings
 from wheresplat.localize.hints import Previous
@@ -17,10 +17,12 @@ Found = dict[str, Findings]  # by the name of the map
 # The maps that are worth an attempt, given what has been found. It is asked for one at a time.
 Shortlist = Callable[[Attempt, Found], Iterable[str]]
 
+# XFeat's matches fade fast with scale, so a glance at another roll is at the middle, not reduced.
+GLANCE_SHARE = 0.2  # of the picture
+GLANCE_INLIERS = 10  # from which a glance may be worth following up
+CHANCE_INLIERS = 22  # that a photo of another place seldom exceeds
+UPRIGHT_INLIERS = 120  # so many are found only at about the right roll
 DENSE = 4.0  # times the usual keypoints: a photo may overlap the map only where they are weakest
-GLANCE_SCALE, GLANCE_SHARE = 0.75, 0.3
-GLANCE_INLIERS, CHANCE_INLIERS = 13, 22
-UPRIGHT_INLIERS = 120
 CONTENDER_SHARE = 0.5  # of the best map's inliers
 
 
@@ -61,11 +63,13 @@ def track(engine: Engine, query: Query, previous: Previous, watch: Stopwatch) ->
     sent = previous.camera
     if sent and (sent.width, sent.height) != (query.camera.width, query.camera.height):
         sent = None
-    found = confirm(engine, query, query.estimate(engine.map.to_map(previous.cam_from_world), sent))
+    pose = engine.map.to_map(previous.cam_from_world)
+    found, tracked = Findings(query), confirm(engine, query, query.estimate(pose, sent))
+    if tracked and tracked.clear:
+        found = Findings(query, (replace(tracked, inliers=int(tracked.confirmed.sum())),))
+    found = Findings(query) if doubts_camera(engine, found) else found
     watch.lap("refine")
-    if not (found and found.clear and found.focal_fits):
-        return Findings(query)
-    return Findings(query, (replace(found, inliers=int(found.confirmed.sum())),))
+    return found
 
 
 def ranked(found: Found) -> list[str]:
@@ -85,11 +89,16 @@ def _attempts(options: PolicyOptions, found: Collection[Findings]) -> Iterator[A
     yield Attempt(options.first_scale)
     if not settled():
         yield Attempt()
+    glances: dict[float, int] = {}
     for roll in options.rolls:
         if settled() or inliers() > UPRIGHT_INLIERS:
             break
-        yield Attempt(GLANCE_SCALE, roll, GLANCE_SHARE, floor=GLANCE_INLIERS)
-        if not settled() and any(findings.latest_inliers for findings in found):
+        yield Attempt(roll=roll, share=GLANCE_SHARE, floor=GLANCE_INLIERS)
+        glances[roll] = max(findings.latest_inliers for findings in found)
+        if not settled() and glances[roll] > CHANCE_INLIERS:
             yield Attempt(roll=roll)
+    faint = {roll: count for roll, count in glances.items() if 0 < count <= CHANCE_INLIERS}
+    if faint and not settled() and inliers() <= UPRIGHT_INLIERS:
+        yield Attempt(roll=max(faint, key=lambda roll: faint[roll]))
     if inliers() > CHANCE_INLIERS and not any(findings.candidates for findings in found):
         yield Attempt(density=DENSE)

@@ -46,4 +46,4 @@ def scene_of(site: Map, covisibility: Covisibility) -> Scene:
             for a in (views.centres, views.projections, views.unprojections, views.focals)
         ),
     ]
-    return Scene(*(np.require(array, dtype, "CAW") for array, dtype in typed))
+    return Scene(*(np.require(array, dtype, ["C", "A", "W"]) for array, dtype in typed))

@@ -42,9 +42,8 @@ class Uncertainty:
 
 
 def uncertainty(fit: Fit, map_noise_px: float) -> Uncertainty:
-    sums = np.zeros((REGIONS, REGIONS, SUMS))
-    HOST.launch(accumulate_by_region, 1, fit.row, fit.table, sums)
-    sums = sums.reshape(-1, SUMS)
+    sums = np.zeros((REGIONS**2, SUMS))
+    HOST.launch(accumulate_by_region, 1, fit.row, fit.table, sums.reshape(REGIONS, REGIONS, SUMS))
     normal, gradients = sums.sum(0)[_UNPACKED[1:, 1:]], sums[:, _UNPACKED[0, 1:]]
     prior = np.diag(np.add([0] * POSE_UNKNOWNS + [*camera_prior(fit.row)], 1e-6))
     # The information in a shift of the whole picture by one pixel.

@@ -28,7 +28,7 @@ class Fit:
     def of(row: Floats, table: Floats) -> "Fit | None":
         """None if the measurements did not determine a pose."""
         estimate = Estimate.of(row)
-        return estimate and Fit(estimate, row, table, float(np.sqrt(row[NOISE])))
+        return Fit(estimate, row, table, float(np.sqrt(row[NOISE]))) if estimate else None
 
     def as_sharp_as(self, map_noise_px: float) -> bool:
         """Whether the first source fits about as well as the map fits itself."""

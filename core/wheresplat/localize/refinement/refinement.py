@@ -36,7 +36,7 @@ class Refinement:
         """None if the photo does not look like the map from there."""
         table = measured.table[measured.table[:, LANDMARK] >= 0]
         fit = Fit.of(measured.estimate, table) if len(table) >= MIN_PATCHES else None
-        return fit and Refinement(fit, table)
+        return Refinement(fit, table) if fit else None
 
 
 def with_render(

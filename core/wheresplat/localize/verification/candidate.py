@@ -38,7 +38,7 @@ class Candidate:
     support: float  # the share of the picture that agrees: what rivals are compared by
     residual_px: float  # the median, of the patches that were found
     as_sharp_as_map: bool
-    focal_fits: bool
+    focal_change: float  # the log factor by which the patches would change a given focal length
     focal_deviation: float  # of its logarithm, were it or is it estimated
     inliers: int = 0  # keypoint matches; for a tracked frame, landmarks found in place
 
@@ -55,6 +55,10 @@ class Candidate:
     def clear(self) -> bool:
         """Beyond what a mirror image would achieve."""
         return self.agreement >= CLEAR_AGREEMENT and self.as_sharp_as_map
+
+    @property
+    def focal_fits(self) -> bool:
+        return same_focal(self.focal_change, self.focal_deviation)
 
     @property
     def distance(self) -> float:
@@ -110,7 +114,7 @@ def verify(start: Hypothesis, refinement: Refinement, map_noise_px: float) -> Ca
         support=float((agreeing / (expected + 1)).sum() / REGIONS**2),
         residual_px=quantile(misses),
         as_sharp_as_map=fit.as_sharp_as(map_noise_px),
-        focal_fits=same_focal(doubt.focal_change, doubt.focal_deviation),
+        focal_change=doubt.focal_change,
         focal_deviation=doubt.focal_deviation,
     )
     return candidate if candidate.refined else candidate.covering(fit.estimate)
