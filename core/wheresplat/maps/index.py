@@ -26,8 +26,9 @@ PASSING_LISTS, PASSING_PROBES = 64, 5  # of an index that is built for a single 
 RERANKED = 2  # candidates scored exactly, for each neighbour returned
 SCORES_AT_ONCE = 2**27  # bounds the memory of an exhaustive search in torch
 _lock = threading.Lock()  # GPU indexes share their scratch memory, and are not thread-safe
-# Nor is freeing one, and the collector may run on any thread, even one that holds the lock.
-_abandoned: list[Any] = []
+# Nor is freeing one, and the collector may run on any thread, even one that holds the lock. So this
+# list alone owns them, each beside its user, and drops those whose user has gone.
+_gpu_indexes: list[tuple[weakref.ref["FaissIndex"], Any]] = []
 
 
 class DescriptorIndex(Protocol):
@@ -70,8 +71,9 @@ class FaissIndex:
         self.backend, config = "faiss-gpu", faiss.GpuIndexFlatConfig()
         config.device = device.index or 0
         with _gpu():
-            self._index = faiss.GpuIndexFlatIP(_gpu_resources(), descriptors.shape[1], config)
-            weakref.finalize(self, _abandoned.append, self._index)
+            arguments = _gpu_resources(), descriptors.shape[1], config
+            _gpu_indexes.append((weakref.ref(self), faiss.GpuIndexFlatIP(*arguments)))
+            self._index = weakref.proxy(_gpu_indexes[-1][1])
             self._index.add(descriptors)
 
     def search(self, queries: Tensor, count: int, queue: Queue = HOST) -> tuple[Floats, Ints]:
@@ -86,7 +88,7 @@ class FaissIndex:
 def _gpu() -> Iterator[None]:
     """Sole use of faiss-gpu, whose lack of memory is reported as torch's is."""
     with _lock:
-        _abandoned.clear()
+        _gpu_indexes[:] = [(user, index) for user, index in _gpu_indexes if user()]
         try:
             yield
         except RuntimeError as error:
