@@ -15,18 +15,28 @@ from wheresplat.errors import InputError
 
 def choose_device(name: str = "auto") -> torch.device:
     """`cpu`, `cuda`, `cuda:N`, or `auto` for the best one that works here."""
+    device, why = explain_device(name)
+    if name == "auto" and device.type == "cpu" and torch.cuda.is_available():
+        warnings.warn(f"using the CPU although there is a GPU: {why}", stacklevel=2)
+    return device
+
+
+def explain_device(name: str) -> tuple[torch.device, str]:
+    """The device that `choose_device` gives, and why."""
     if not re.fullmatch(r"auto|cpu|cuda(:\d{1,2})?", name):
         raise InputError(f"unknown device {name!r}; use auto, cpu, cuda or cuda:N")
-    if name == "cpu" or (name == "auto" and not torch.cuda.is_available()):
-        return torch.device("cpu")
+    if name == "cpu":
+        return torch.device("cpu"), "asked for"
+    if name == "auto" and not torch.cuda.is_available():
+        why = "sees no GPU" if torch.backends.cuda.is_built() else "is built without CUDA"
+        return torch.device("cpu"), f"PyTorch {torch.__version__} {why}"
     device = torch.device("cuda" if name == "auto" else name)
     problem = _cuda_problem(device)
     if problem is None:
-        return device
+        return device, "PyTorch sees it, and gsplat works" if name == "auto" else "asked for"
     if name != "auto":
         raise InputError(f"cannot use {name}: {problem}")
-    warnings.warn(f"using the CPU although there is a GPU: {problem}", stacklevel=2)
-    return torch.device("cpu")
+    return torch.device("cpu"), problem
 
 
 def _cuda_problem(device: torch.device) -> str | None:
@@ -45,6 +55,8 @@ def _cuda_problem(device: torch.device) -> str | None:
 
 def _find_ninja() -> None:
     """gsplat looks for it on PATH, which lacks a venv's programs unless the venv is activated."""
-    if shutil.which("ninja") is None and importlib.util.find_spec("ninja"):
-        folder = importlib.import_module("ninja").BIN_DIR
+    if shutil.which("ninja") or not importlib.util.find_spec("ninja"):
+        return
+    # It is empty if the program is gone, and on PATH that would mean the current folder.
+    if folder := importlib.import_module("ninja").BIN_DIR:
         os.environ["PATH"] = os.pathsep.join([*os.get_exec_path(), folder])
