@@ -1,9 +1,9 @@
-"""Everything that needs an NVIDIA card: the CUDA tests, a scene, and the service's throughput.
+"""Everything that needs an NVIDIA card: the CUDA tests, a scene, `doctor`, and the service's rate.
 
     python benchmarks/cuda.py DATA OUT [--replicas 6]
 
 DATA holds scenes/. It needs the `cuda` and `dev` extras, and exits non-zero if there is no usable
-card or a test fails. `--device cpu --preset fast` rehearses the same steps without one.
+card, or a test or a check fails. `--device cpu --preset fast` rehearses the same steps without one.
 """
 
 import argparse
@@ -29,6 +29,22 @@ CLIENTS = (1, 8, 24)  # under the queue's size
 def run(*arguments):
     if subprocess.run([sys.executable, *map(str, arguments)]).returncode:
         sys.exit(f"Error: `python {' '.join(map(str, arguments))}` failed")
+
+
+def doctor(map_path, device):
+    """Its findings, even if a check failed: the plain path's rates are still worth having."""
+    command = [sys.executable, "-m", "wheresplat_cli", "doctor", map_path, "--device", device]
+    if not (printed := subprocess.run([*command, "--json"], stdout=subprocess.PIPE).stdout):
+        sys.exit("Error: `wheresplat doctor` failed")
+    found = json.loads(printed)
+    parts = {"device": found["device"], **found["backends"]}
+    print_table(["part", "runs on", "why"], [[part, *p.values()] for part, p in parts.items()])
+    checks = [
+        [check, problem or "ok", found["median_ms"].get(check, "")]
+        for check, problem in found["problems"].items()
+    ]
+    print_table(["check on a keyframe", "result", "median ms"], checks)
+    return found
 
 
 def throughput(bench, options, clients, rounds):
@@ -63,6 +79,8 @@ def main():
     scenes, options = args.data / "scenes", ["--device", args.device, "--preset", args.preset]
     run(HERE / "scenes.py", scenes, args.out, "--only", args.scene, *options)
     figures = json.loads((args.out / "results.jsonl").read_text().splitlines()[-1])
+    map_path = args.out / f"{args.scene}-xfeat-0.wsmap"
+    found = doctor(map_path, args.device)
 
     servers = {"one process": (["--device", args.device], CLIENTS)}
     if count := min(args.replicas, os.cpu_count()):
@@ -72,13 +90,16 @@ def main():
         options = f"--device {args.device} {ray} --replica-gpus {share}"
         servers[f"{count} replicas on Ray"] = options.split(), (8 * count, 16 * count)
     with TemporaryDirectory() as folder:
-        shutil.copy(args.out / f"{args.scene}-xfeat-0.wsmap", f"{folder}/{args.scene}.wsmap")
+        shutil.copy(map_path, f"{folder}/{args.scene}.wsmap")
         bench = Bench(Path(folder), scenes, args.scene)
         print(f"{args.scene}: {figures['setup']}\n")
-        print_table(["median query ms", "training s"], [[figures["total_ms"], figures["train_s"]]])
+        times = [figures["total_ms"], found["median_ms"].get("tracking", ""), figures["train_s"]]
+        print_table(["median query ms", "tracked keyframe ms", "training s"], [times])
         for label, server in servers.items():
             header = [f"clients of {label}", "queries a second", "median ms", "localized"]
             print_table(header, throughput(bench, *server, args.rounds))
+    if not found["passed"]:
+        sys.exit("Error: a check of `wheresplat doctor` failed")
 
 
 if __name__ == "__main__":

@@ -2,6 +2,7 @@
 
 import atexit
 import gc
+import logging
 import sys
 import warnings
 from importlib import import_module
@@ -25,6 +26,7 @@ COMMANDS = [
     "view",
     "export",
     "info",
+    "doctor",
     "serve",
 ]
 
@@ -57,9 +59,15 @@ def _options(
     pass
 
 
+class _LoggedWarnings(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        note(f"Warning: {record.getMessage()}")
+
+
 def main(arguments: list[str] | None = None) -> None:
     """Always ends in SystemExit. Typer itself keeps Ctrl-C and a closed pipe quiet."""
     atexit.register(gc.freeze)  # or Python spends most of a second collecting torch's modules
+    logging.getLogger("wheresplat").handlers = [_LoggedWarnings(logging.WARNING)]
     with warnings.catch_warnings():
         warnings.showwarning = lambda message, *_: note(f"Warning: {message}")
         try:

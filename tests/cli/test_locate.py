@@ -5,8 +5,10 @@ import numpy as np
 import pytest
 from PIL import Image
 
+from wheresplat import Localizer
 from wheresplat.geometry.conventions import Convention
 from wheresplat.io.lists import read_poses
+from wheresplat.localize import fast_path
 
 
 @pytest.fixture
@@ -159,3 +161,13 @@ def test_a_mistake_gets_one_message_before_any_work(locate, photo, queries, argu
     done = locate("in", *arguments)
     assert done.refused(cause)
     assert "Localizing" not in done.err
+
+
+@pytest.mark.parametrize("count", [1, 2])
+def test_several_photos_get_a_warm_up_whose_warning_is_shown(
+    run, map_path, queries, monkeypatch, count
+):
+    monkeypatch.setattr(Localizer, "warm_up", lambda _: fast_path.log.warning("no %s", "graphs"))
+    photos = [query.path for query in queries[:count]]
+    done = run("locate", map_path, *photos, "--camera", queries[0].camera)
+    assert done.err.splitlines().count("Warning: no graphs") == count - 1
