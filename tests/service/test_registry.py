@@ -5,10 +5,14 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
 import pytest
+import torch
 from pydantic import TypeAdapter
 
-from wheresplat import InputError, Map
+from wheresplat import InputError, Localizer, Map
 from wheresplat_service.http import schemas
+from wheresplat_service.metrics import Metrics
+from wheresplat_service.registry.registry import Registry
+from wheresplat_service.settings import Settings
 
 ADMIN = {"Authorization": "Bearer admin"}
 
@@ -136,3 +140,24 @@ def test_a_mistake_in_the_maps_stops_the_start(serve, folder, map_path, tmp_path
     (tmp_path / "junk.wsmap").write_bytes(b"junk")
     with pytest.raises(InputError, match="not a wheresplat map"):
         serve(folder, tmp_path / "junk.wsmap")
+
+
+@pytest.mark.parametrize(("device", "expected"), [("cuda", ["room", "a"]), ("cpu", [])])
+def test_on_a_gpu_each_map_is_warmed_up_as_it_is_loaded(folder, monkeypatch, device, expected):
+    warmed = []
+
+    class StandIn(Localizer):
+        def __init__(self, site, device):
+            super().__init__(site, device="cpu")
+            self.device = torch.device(device)
+
+        def warm_up(self):
+            warmed.append(self.map.name)
+
+    monkeypatch.setattr("wheresplat_service.registry.registry.Localizer", StandIn)
+    shutil.copy(folder / "room.wsmap", folder / "a.wsmap")
+    registry = Registry(Settings((folder,), device=device), Metrics())
+    registry.refresh(starting=True)
+    for name in ("room", "a", "room"):
+        registry.open(name)
+    assert warmed == expected

@@ -141,6 +141,8 @@ class Registry:
             try:
                 site = Map.load(entry.file.path)
                 localizer = Localizer(site, device=self._settings.device)
+                if localizer.device.type == "cuda":  # or it would never have its graphs
+                    localizer.warm_up()
             except (MemoryError, torch.OutOfMemoryError):
                 self._loaded.clear()
                 raise unavailable(f"there was no memory for the map {name!r}; try again") from None
