@@ -35,7 +35,8 @@ from tables import print_table
 
 from wheresplat import Camera, Client, InputError, Localizer, Map
 from wheresplat.errors import MAX_MESSAGE
-from wheresplat.io.lists import read_camera, read_intrinsics, read_poses
+from wheresplat.io.lists import read_intrinsics, read_poses
+from wheresplat.maps.cameras import read_camera
 from wheresplat.maps.container import Container, read_container
 from wheresplat.maps.info import MapInfo
 from wheresplat_cli.summary import show_summary

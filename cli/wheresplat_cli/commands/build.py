@@ -45,7 +45,7 @@ def build(
 ) -> None:
     """Make a map from a capture."""
     started = time.monotonic()
-    from wheresplat.io.lists import read_camera
+    from wheresplat.maps.cameras import read_camera
     from wheresplat_mapping import BuildOptions, build_map
 
     options = BuildOptions(

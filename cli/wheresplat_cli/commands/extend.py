@@ -29,7 +29,7 @@ def extend(
 ) -> None:
     """Add a later visit to a map, without moving its frame."""
     started = time.monotonic()
-    from wheresplat.io.lists import read_camera
+    from wheresplat.maps.cameras import read_camera
     from wheresplat_mapping import BuildOptions, extend_map
 
     given = None if camera is None else read_camera(camera)

@@ -57,10 +57,11 @@ def locate(
 ) -> None:
     """Find where photos, or a video's frames, were taken. With no camera given, it is estimated."""
     from wheresplat import Localizer, Map
-    from wheresplat.io.lists import read_camera, read_intrinsics
+    from wheresplat.io.lists import read_intrinsics
     from wheresplat.io.video import is_video
     from wheresplat.localize.query import load_mask
     from wheresplat.localize.request import MapRequest
+    from wheresplat.maps.cameras import read_camera
     from wheresplat_cli.locating import Locating
     from wheresplat_cli.naming import name_photos
     from wheresplat_cli.outputs import PoseFiles

@@ -21,7 +21,7 @@ def measure(
 ) -> None:
     """Find the coordinates of points that are marked in the map's photos or in later ones."""
     from wheresplat import Map
-    from wheresplat.io.lists import read_camera
+    from wheresplat.maps.cameras import read_camera
     from wheresplat.tables import write_table
     from wheresplat_cli.outputs import check_tables
     from wheresplat_cli.replies import earth_text, point_text

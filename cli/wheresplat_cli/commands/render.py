@@ -38,7 +38,8 @@ def render(
 ) -> None:
     """Draw a map's colour, depth, normals and markers, and print each view's pose."""
     from wheresplat import Map
-    from wheresplat.io.lists import format_pose, parse_pose, read_camera, read_poses
+    from wheresplat.io.lists import format_pose, parse_pose, read_poses
+    from wheresplat.maps.cameras import read_camera
     from wheresplat_mapping.export import export_renders, path_through, typical_camera
 
     if pose is not None and poses:

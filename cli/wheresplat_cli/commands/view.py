@@ -24,7 +24,7 @@ def view(
 ) -> None:
     """Fly through a map in a web browser, and print the coordinates of clicked points."""
     from wheresplat import Localized, Localizer, Map
-    from wheresplat.io.lists import read_camera
+    from wheresplat.maps.cameras import read_camera
     from wheresplat_cli.batch import localize_each
     from wheresplat_cli.naming import name_photos
     from wheresplat_cli.replies import reply_of, reply_text

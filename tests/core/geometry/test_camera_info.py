@@ -1,7 +1,7 @@
 import pytest
 
 from wheresplat import Camera, InputError
-from wheresplat.io.lists import read_camera
+from wheresplat.maps.cameras import read_camera
 
 FILE = """image_width: 640
 image_height: 480

@@ -7,8 +7,9 @@ from pathlib import Path, PurePosixPath
 
 from wheresplat.errors import InputError
 from wheresplat.geometry import Camera, Pose
-from wheresplat.io.lists import photo_name, read_camera, read_intrinsics, read_poses
+from wheresplat.io.lists import photo_name, read_intrinsics, read_poses
 from wheresplat.localize.hints import read_placement
+from wheresplat.maps.cameras import read_camera
 from wheresplat_mapping.capture.formats.text import read_table, reading, start_of, table_rows
 from wheresplat_mapping.capture.listing import Entry, Listing, only_listing
 from wheresplat_mapping.capture.model import DepthFile
