@@ -40,7 +40,7 @@ x-serve: &serve
     test: [CMD, python, -c, "import urllib.request as r; r.urlopen('http://127.0.0.1:8000/readyz')"]
     interval: 10s
     timeout: 5s
-    start_period: 180s
+    start_period: 600s  # with a cold cache, kernels compile for the CPU and then for the card
 
 x-build: &build
   profiles: [jobs]

@@ -21,10 +21,13 @@ ARG EXTRAS=""
 # hadolint ignore=DL3013
 RUN pip install --no-cache-dir "/src$EXTRAS"
 
-# Numba compiles for the host's processor, so it does so on the first start, into /cache.
 ENV HOME=/cache NUMBA_CACHE_DIR=/cache/numba WHERESPLAT_HOST=0.0.0.0
 USER 10001
 WORKDIR /maps
+# Compiles the CPU's kernels into /cache, which a new volume starts as a copy of. Numba must be able
+# to write there even to read them, and compiles them again for another model of processor.
+RUN wheresplat doctor --device cpu
+VOLUME /cache
 EXPOSE 8000
 ENTRYPOINT ["wheresplat"]
 CMD ["serve", "/maps"]

@@ -1,4 +1,4 @@
-# faiss-gpu is built for CUDA 12, so torch and gsplat's kernels are too.
+# faiss-gpu is built for CUDA 12, so torch, gsplat's kernels and numba-cuda are too.
 FROM nvidia/cuda:12.8.1-devel-ubuntu24.04 AS build
 
 # Ubuntu drops old versions of its packages, so they cannot be pinned.
@@ -19,6 +19,9 @@ RUN TORCH_EXTENSIONS_DIR=/tmp/kernels python -c "import gsplat.cuda._backend" \
     && cp /tmp/kernels/gsplat_cuda/gsplat_cuda.so gsplat/ \
     && echo "from .gsplat_cuda import *" > gsplat/csrc.py
 
+# Not the `cuda` extra, which is for CUDA 13. Naming torch keeps NVVM to the version of its libraries.
+RUN pip install --no-cache-dir torch==2.11.0 "numba-cuda[cu12]==0.30.4"
+
 # The two FAISS packages own the same files, so one must go before the other comes.
 COPY . /src
 # "[ray]" adds Ray Serve.
@@ -29,7 +32,7 @@ RUN pip install --no-cache-dir "/src$EXTRAS" \
     && pip install --no-cache-dir faiss-gpu==1.15.1
 
 
-# No toolkit and no compiler: the wheels bring the CUDA libraries, and the host its driver.
+# No toolkit and no nvcc: the wheels bring the CUDA libraries and NVVM, and the host its driver.
 FROM ubuntu:24.04
 
 # hadolint ignore=DL3008
@@ -47,6 +50,10 @@ ENV HOME=/cache NUMBA_CACHE_DIR=/cache/numba WHERESPLAT_HOST=0.0.0.0 WHERESPLAT_
     NVIDIA_DRIVER_CAPABILITIES=compute,utility
 USER 10001
 WORKDIR /maps
+# Compiles the CPU's kernels into /cache, which a new volume starts as a copy of. Numba must be able
+# to write there even to read them, and compiles them again for another model of processor.
+RUN wheresplat doctor --device cpu
+VOLUME /cache
 EXPOSE 8000
 ENTRYPOINT ["wheresplat"]
 CMD ["serve", "/maps"]
