@@ -7,12 +7,10 @@ after a change.
 """
 
 import argparse
-import contextlib
 import math
 import shutil
 from dataclasses import replace
 from pathlib import Path
-from unittest.mock import patch
 
 import numpy as np
 import torch
@@ -23,6 +21,7 @@ from tables import print_table
 from wheresplat import Camera, Localized, Localizer, Map
 from wheresplat.evaluation.image_metrics import ImageMetrics, mean_fidelity
 from wheresplat.evaluation.poses import read_queries, score
+from wheresplat.localize.options import LocalizeOptions, PolicyOptions, RefinementOptions
 from wheresplat_mapping import BuildOptions, build_map
 from wheresplat_mapping.capture import read_capture, write_colmap_text
 from wheresplat_mapping.options import CompactionOptions, LandmarkOptions, TrainingOptions
@@ -38,23 +37,11 @@ BUILT_WITHOUT = {
     "saliency": {"compaction": CompactionOptions(by_saliency=False)},
     "marker": {"landmarks": LandmarkOptions(by_marker=False)},
 }
-QUERY = "wheresplat.localize"
-OFF = {
-    "": {},
-    "field": {f"{QUERY}.search.FIELD_INLIERS": math.inf},
-    "splat": {
-        f"{QUERY}.refine.RENDER_PATCHES": 0,
-        f"{QUERY}.render_patches.HIDDEN_RATIO": 1e9,
-    },
+QUERIED_WITHOUT = {
+    "": LocalizeOptions(),
+    "field": LocalizeOptions(policy=PolicyOptions(field=False)),
+    "splat": LocalizeOptions(refinement=RefinementOptions(render=False)),
 }
-
-
-@contextlib.contextmanager
-def without(part):
-    with contextlib.ExitStack() as stack:
-        for name, value in OFF[part].items():
-            stack.enter_context(patch(name, value))
-        yield
 
 
 def build(capture, name, args, off="", **options):
@@ -84,9 +71,9 @@ def generated(name, args):
 
 
 def localized(site, scene, off=""):
-    localizer, queries = Localizer(site), read_queries(scene / "queries")
-    with without(off):
-        found = score(queries, [localizer.localize(q.path, q.camera) for q in queries])
+    localizer = Localizer(site, options=QUERIED_WITHOUT[off])
+    queries = read_queries(scene / "queries")
+    found = score(queries, [localizer.localize(q.path, q.camera) for q in queries])
     wrong = f", {found['wrong']} WRONG" if found["wrong"] else ""
     return f"{found['answered']}/{len(queries)} at {found['median_cm'] or math.inf:.3g} cm{wrong}"
 
@@ -126,10 +113,9 @@ def sacre_coeur(args):
     degrees = {"": [], "field": []}
     for n, held in enumerate(photos):
         capture = posed([f for f in photos if f is not held], args.out / f"sacre-{n}")
-        localizer = Localizer(build(capture, f"sacre-{n}", args))
+        site = build(capture, f"sacre-{n}", args)
         for off, errors in degrees.items():
-            with without(off):
-                result = localizer.localize(held.path)
+            result = Localizer(site, options=QUERIED_WITHOUT[off]).localize(held.path)
             if isinstance(result, Localized):
                 errors.append(result.cam_from_world.degrees_to(held.cam_from_world))
     for off, errors in degrees.items():

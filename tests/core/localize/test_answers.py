@@ -12,6 +12,7 @@ from scipy.spatial.transform import Rotation
 from wheresplat import Camera, InputError, Localized, Localizer, Pose
 from wheresplat.evaluation.poses import score
 from wheresplat.io.photos import read_photo
+from wheresplat.localize.options import LocalizeOptions, PolicyOptions
 
 
 @pytest.fixture(scope="module")
@@ -103,8 +104,8 @@ def test_any_roll_gives_the_pose_of_the_pixels_as_sent(localizer, room, query, d
     assert_at(localizer.localize(room.photograph(query.camera, truth), query.camera), truth)
 
 
-def test_gravity_finds_the_roll_at_the_first_attempt(localizer, room, query, monkeypatch):
-    monkeypatch.setattr("wheresplat.localize.search.TURNS", (0,))
+def test_gravity_finds_the_roll_at_the_first_attempt(site, room, query):
+    localizer = Localizer(site, options=LocalizeOptions(policy=PolicyOptions(rolls=())))
     truth = rolled(query.cam_from_world, 130)
     photo = room.photograph(query.camera, truth)
     assert not isinstance(localizer.localize(photo, query.camera), Localized)

@@ -5,7 +5,8 @@ import pytest
 
 from wheresplat import Localized, Pose
 from wheresplat.localize.decide import decide
-from wheresplat.localize.query import Request
+from wheresplat.localize.policy import search_one
+from wheresplat.localize.query import Upload
 from wheresplat.localize.stopwatch import Stopwatch
 
 
@@ -15,11 +16,12 @@ from wheresplat.localize.stopwatch import Stopwatch
 def test_a_rival_needs_more_support_if_the_best_pose_explains_its_landmarks(
     localizer, queries, shift, share, answered
 ):
-    searcher, query = localizer.searcher, queries[0]
-    request = Request.read(query.path, query.camera, None, None, searcher.scale.area)
-    findings = searcher.find(request, Stopwatch())
+    engine, query = localizer.engine, queries[0]
+    upload = Upload.read(query.path, query.camera, None, None, engine.scale.area)
+    findings = search_one(engine, upload, engine.query(upload), Stopwatch())
     best = findings.candidates[0]
     pose = Pose(np.eye(3), np.array([shift, 0, 0])) @ best.estimate.cam_from_map
     estimate = replace(best.estimate, cam_from_map=pose)
-    findings.candidates = [best, replace(best, estimate=estimate, support=share * best.support)]
+    rival = replace(best, estimate=estimate, support=share * best.support)
+    findings = replace(findings, candidates=(best, rival))
     assert isinstance(decide(localizer.map, findings), Localized) == answered

@@ -7,21 +7,20 @@ import pytest
 import torch
 
 from wheresplat import Localizer, Pose
+from wheresplat.features import Features
 from wheresplat.geometry import Similarity
 from wheresplat.geometry.viewpoints import unit
-from wheresplat.maps import landmark_index
-from wheresplat.splats import culling
+from wheresplat.kernels.host import HOST
+from wheresplat.localize.matching.matches import find_matches
+from wheresplat.localize.options import LocalizeOptions, MatchingOptions, RefinementOptions
 from wheresplat_mapping.pipeline.merge import merge_maps
 from wheresplat_mapping.synthetic import Room
 
 GAP = np.array([0, 12.0, 0])  # in the map's own units
-
-
-@pytest.fixture(autouse=True)
-def large(monkeypatch):
-    monkeypatch.setattr(landmark_index, "DIRECT_UP_TO", 0)
-    monkeypatch.setattr(landmark_index, "VOTED_ON", 8000)
-    monkeypatch.setattr(culling, "ALL_UP_TO", 1000)
+LARGE = LocalizeOptions(
+    matching=MatchingOptions(direct_up_to=0, voted_on=8000),
+    refinement=RefinementOptions(unculled_up_to=1000),
+)
 
 
 def beside(site, other, steps):
@@ -37,7 +36,7 @@ def with_decoy(site):
 
 
 def test_a_decoy_that_wins_votes_changes_no_answer(site, localizer, queries):
-    large = Localizer(with_decoy(site))
+    large = Localizer(with_decoy(site), options=LARGE)
     for query in queries:
         found, alone = (each.localize(query.path, query.camera) for each in (large, localizer))
         assert found.cam_from_world.distance_to(query.cam_from_world) < 0.01
@@ -52,7 +51,7 @@ def test_identical_aisles_stay_ambiguous(site, queries, aisles):
     whole = site
     for step in range(1, aisles):
         whole = beside(whole, site, step)
-    large = Localizer(whole)
+    large = Localizer(whole, options=LARGE)
     for query in queries[:2]:
         result = large.localize(query.path, query.camera)
         assert result.reason == "ambiguous"
@@ -60,9 +59,15 @@ def test_identical_aisles_stay_ambiguous(site, queries, aisles):
 
 
 def test_landmarks_that_no_keyframe_sees_are_never_matched(site):
-    searcher = Localizer(site).without(range(6)).searcher
-    seen, descriptors = searcher.refiner.finder.covisibility, site.landmarks.descriptors
-    found = searcher.index.search(torch.from_numpy(descriptors[::20].copy()), 3, seen)[1]
+    engine = Localizer(site, device="cpu", options=LARGE).without(range(6)).engine
+
+    def matched(descriptors):
+        count = len(descriptors)
+        features = Features(np.zeros((count, 2), "f"), np.ones(count, "f"), descriptors)
+        anywhere = np.eye(2, 3), np.ones((1, 1), bool)
+        return find_matches(HOST, engine.site, features, *anywhere).landmarks
+
+    found = matched(torch.from_numpy(site.landmarks.descriptors[::20].copy()))
     assert (found >= 0).mean() > 0.5
-    assert np.isin(found[found >= 0], searcher.map.observations.landmarks).all()
-    assert searcher.index.search(torch.empty(0, 64), 3, seen)[1].shape == (0, 3)
+    assert np.isin(found[found >= 0], engine.map.observations.landmarks).all()
+    assert matched(torch.empty(0, 64)).shape == (0, 3)

@@ -1,7 +1,5 @@
 """Photos that must not be given a pose, and the reasons."""
 
-from dataclasses import replace
-
 import cv2
 import numpy as np
 import pytest
@@ -9,6 +7,7 @@ import pytest
 from wheresplat import Camera, Localized, Localizer, NotLocalized, Pose
 from wheresplat.geometry import Similarity
 from wheresplat.io.photos import read_photo
+from wheresplat.kernels.estimate import POSE
 from wheresplat.localize.pose.covariance import difference
 from wheresplat_mapping.pipeline.merge import merge_maps
 from wheresplat_mapping.synthetic import Room
@@ -96,17 +95,14 @@ def test_a_flat_wall_head_on_with_no_camera_shows_its_doubt(localizer, room, sit
 
 
 def test_a_refinement_that_does_not_help_is_not_kept(localizer, queries, monkeypatch):
-    refiner, query = localizer.searcher.refiner, queries[0]
-    honest = refiner.refine
+    honest, query = localizer.engine.refine, queries[0]
 
     def astray(*arguments):
-        refinement = honest(*arguments)
-        estimate = refinement.fit.estimate
-        nudged = Pose(np.eye(3), np.array([0.004, 0, 0])) @ estimate.cam_from_map
-        fit = replace(refinement.fit, estimate=replace(estimate, cam_from_map=nudged))
-        return replace(refinement, fit=fit)
+        measured = honest(*arguments)
+        measured.estimate[POSE + 3] += 0.004
+        return measured
 
-    monkeypatch.setattr(refiner, "refine", astray)
+    monkeypatch.setattr(localizer.engine, "refine", astray)
     result = localizer.localize(query.path, query.camera)
     assert not result.refined
     assert result.cam_from_world.distance_to(result.unrefined_cam_from_world) == 0

@@ -9,12 +9,14 @@ from wheresplat import Localized, Localizer
 from wheresplat.evaluation.poses import score
 from wheresplat.io.photos import read_photo
 from wheresplat.localize.atlas import Signature, localize_among
-from wheresplat.localize.refinement import patch_set
+from wheresplat.localize.options import LocalizeOptions, RefinementOptions
+
+NO_PATCH_MATCHES = LocalizeOptions(refinement=RefinementOptions(min_correlation=1.1))
 
 
-@pytest.fixture(autouse=True)
-def no_patch_matches(monkeypatch):
-    monkeypatch.setattr(patch_set, "MIN_CORRELATION", 1.1)
+@pytest.fixture(scope="module")
+def localizer(site):
+    return Localizer(site, options=NO_PATCH_MATCHES)
 
 
 def test_the_field_answers_within_its_covariance(localizer, queries):
@@ -25,8 +27,8 @@ def test_the_field_answers_within_its_covariance(localizer, queries):
 
 
 def test_a_map_without_a_field_refuses(site, queries):
-    result = Localizer(replace(site, field=None)).localize(queries[0].path, queries[0].camera)
-    assert not isinstance(result, Localized)
+    localizer = Localizer(replace(site, field=None), options=NO_PATCH_MATCHES)
+    assert not isinstance(localizer.localize(queries[0].path, queries[0].camera), Localized)
 
 
 def test_the_field_refuses_mirrored_photos(localizer, queries):

@@ -1,14 +1,14 @@
 import numpy as np
 import pytest
 
-from wheresplat import Camera
-from wheresplat.geometry.picture import Picture
-from wheresplat.localize.matching.matches import Matches
-from wheresplat.localize.pose.ransac import hypotheses
-from wheresplat.localize.query import Query
+from wheresplat import Camera, Pose
+from wheresplat.kernels.host import HOST
+from wheresplat.kernels.matches import Matches
+from wheresplat.localize.pose.estimate import Estimate
+from wheresplat.localize.pose.ransac import INLIER_PX, find_poses, hypotheses, search_row
 
 CAMERA = Camera.pinhole(640, 480, 500, 500, 320, 240)
-QUERY = Query(Picture(None, CAMERA, None), CAMERA, True, False, 0)
+START = Estimate(Pose(np.eye(3), np.ones(3)), CAMERA)
 COUNT = 1000
 
 
@@ -19,12 +19,13 @@ def scene():
     pixels, wrong = rng.uniform(0, [640, 480], (COUNT, 2)), rng.uniform(-2, 2, (COUNT, 3, 3))
     depths = 1 + 0.2 * np.sin(pixels / 50).sum(1, keepdims=True)
     right = CAMERA.unproject(pixels + rng.normal(0, 0.5, pixels.shape)) * depths
-    landmarks = np.arange(3 * COUNT).reshape(-1, 3)
+    landmarks = np.arange(3 * COUNT, dtype=np.int32).reshape(-1, 3)
     return Matches(pixels, landmarks, wrong, np.full((COUNT, 3), 1 / 500)), right
 
 
 def centres(matches):
-    return [found.estimate.cam_from_map.centre for found in hypotheses(matches, QUERY, 0)]
+    poses = find_poses(HOST, search_row(START, INLIER_PX), matches)
+    return [found.estimate.cam_from_map.centre for found in hypotheses(poses)]
 
 
 def test_wrong_matches_lead_to_no_pose(scene):

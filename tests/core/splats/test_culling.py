@@ -25,9 +25,8 @@ def cloud():
 
 
 @pytest.fixture
-def culler(cloud, monkeypatch):
-    monkeypatch.setattr(culling, "ALL_UP_TO", 1000)
-    return culling.Culler(cloud, torch.device("cpu"))
+def culler(cloud):
+    return culling.Culler(cloud, torch.device("cpu"), all_up_to=1000)
 
 
 @pytest.mark.parametrize("seed", range(4))

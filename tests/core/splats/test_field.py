@@ -27,7 +27,7 @@ def test_a_stored_decoder_keeps_its_meaning():
 def test_an_unseen_views_feature_map_is_like_its_photos(site, localizer, queries):
     query = queries[0]
     grey = read_photo(query.path, colour=False).pixels
-    cells = localizer.searcher.extractor.dense(grey).cpu().permute(2, 0, 1)
+    cells = localizer.engine.site.extractor.dense(grey).cpu().permute(2, 0, 1)
     pose = site.world_from_map.inverse().move_camera(query.cam_from_world)
     drawn = render_field(site.gaussians, site.field, query.camera.resized(60, 45), pose)
     drawn, cells = (planes - planes.mean((1, 2), keepdim=True) for planes in (drawn, cells))
@@ -38,6 +38,6 @@ def test_an_unseen_views_feature_map_is_like_its_photos(site, localizer, queries
 @pytest.mark.parametrize("degrees", [0, 45, 90])
 def test_a_dense_descriptor_is_found_where_it_was_read(localizer, queries, degrees):
     grey = read_photo(queries[0].path, colour=False).pixels
-    dense = DenseMap.of(localizer.searcher.extractor, grey, degrees)
+    dense = DenseMap.of(localizer.engine.site.extractor, grey, degrees)
     pixels = np.random.default_rng(0).uniform([140, 100], [340, 260], (100, 2))
     assert np.median(np.linalg.norm(dense.find(dense.at(pixels))[0] - pixels, axis=1)) < 1.5
