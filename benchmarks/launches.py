@@ -15,11 +15,12 @@ from types import SimpleNamespace
 
 import torch
 from torch.utils._python_dispatch import TorchDispatchMode, _disable_current_modes
+from torch.utils._pytree import tree_leaves
 
 from wheresplat import Localizer, Map
 from wheresplat.evaluation.poses import read_queries
 from wheresplat.kernels.host import HOST
-from wheresplat.kernels.tensors import TensorQueue, arrays_in, map_arrays
+from wheresplat.kernels.tensors import TensorQueue, map_arrays
 from wheresplat.localize.fast_path import Streams
 from wheresplat.localize.warm_up import checked_fast_path
 from wheresplat.maps.index import ProductIndex
@@ -39,15 +40,23 @@ class Recorder(TorchDispatchMode):
             raise RuntimeError(f"{operation} cannot be captured")
         call = partial(operation, *args, **kwargs or {})
         results = call()
-        given = {tensor.data_ptr() for tensor in arrays_in(args) if not tensor.is_mkldnn}
-        aliased = given and all(tensor.data_ptr() in given for tensor in arrays_in(results))
-        if operation._schema.is_mutable or not (operation.is_view or aliased):
+        # Not by `is_view`, which `to` and `contiguous` claim even when they copy.
+        given = {_memory(tensor) for tensor in _tensors(args) if not tensor.is_mkldnn}
+        if operation._schema.is_mutable or not given.issuperset(map(_memory, _tensors(results))):
             self.steps.append(("torch operations", partial(_again, call, results)))
         return results
 
 
+def _tensors(tree):
+    return [leaf for leaf in tree_leaves(tree) if isinstance(leaf, torch.Tensor)]
+
+
+def _memory(tensor):
+    return tensor.untyped_storage().data_ptr()
+
+
 def _again(call, places):
-    for result, place in zip(arrays_in(call()), arrays_in(places), strict=True):
+    for result, place in zip(_tensors(call()), _tensors(places), strict=True):
         place.copy_(result)
 
 
@@ -97,9 +106,9 @@ class StandInStream:
 
 
 @torch.inference_mode()
-def on_stand_in(site, stream):
+def on_stand_in(site, stream, options=None):
     """A localizer whose fast path runs on this stream."""
-    localizer, streams = Localizer(site, device="cpu"), Streams()
+    localizer, streams = Localizer(site, device="cpu", options=options), Streams()
     engine = localizer.engine
     engine.site.index.whole = ProductIndex(site.landmarks.descriptors, CPU)
     streams.put(stream)
