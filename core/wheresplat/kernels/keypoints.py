@@ -53,13 +53,18 @@ def _inverse_length(values: Floats) -> f32:
 
 
 @helper
+def _between(place: float, count: int) -> tuple[int, int, float]:
+    """The cells on either side of a place in px, and the second one's share."""
+    at = place / CELL - 0.5
+    at = min(at, count - 1.0) if at > 0 else 0.0  # NaN too
+    return int(at), min(int(at) + 1, count - 1), at - int(at)
+
+
+@helper
 def _interpolate(cells: Floats, u: float, v: float, out: Floats) -> None:
-    x = min(max(u / CELL - 0.5, 0.0), cells.shape[1] - 1.001)
-    y = min(max(v / CELL - 0.5, 0.0), cells.shape[0] - 1.001)
-    row, column = int(y), int(x)
-    x, y = x - column, y - row
-    a, b = cells[row, column], cells[row, column + 1]
-    c, d = cells[row + 1, column], cells[row + 1, column + 1]
+    left, right, x = _between(u, cells.shape[1])
+    top, bottom, y = _between(v, cells.shape[0])
+    a, b, c, d = cells[top, left], cells[top, right], cells[bottom, left], cells[bottom, right]
     of_a, of_b = f32((1 - x) * (1 - y)) * _inverse_length(a), f32(x * (1 - y)) * _inverse_length(b)
     of_c, of_d = f32((1 - x) * y) * _inverse_length(c), f32(x * y) * _inverse_length(d)
     for k in range(len(out)):
