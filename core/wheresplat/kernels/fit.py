@@ -48,6 +48,7 @@ SUMS = SPREADS + 2
 MIN_MEASUREMENTS = 6
 CAUCHY_DEVIATIONS = 2.0
 SPREAD_SCALE = 1.22  # q / (q + this) averages a half, over a 2D normal's squared deviations q
+NOISE_HASTE = 1.5  # outliers shorten each step towards the noise; under 2 it still converges
 MIN_NOISE, MAX_NOISE = 0.02**2, 3.0**2  # px^2
 GATE_DEVIATIONS = 4.0
 # What is known of a camera beforehand, as deviations of its four unknowns.
@@ -193,5 +194,5 @@ def take_step(_: int, estimate: Floats, sums: Floats) -> None:
     for source in range(2):
         if sums[COUNTS + source] > 0:
             spread = sums[SPREADS + source] / sums[COUNTS + source]
-            noise = estimate[NOISE + source] * spread / (1 - spread + 1e-9)
+            noise = estimate[NOISE + source] * math.pow(spread / (1 - spread + 1e-9), NOISE_HASTE)
             estimate[NOISE + source] = min(max(noise, MIN_NOISE), MAX_NOISE)
