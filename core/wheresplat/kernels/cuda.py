@@ -83,8 +83,11 @@ class CudaStream:
             graph.capture_begin(sibling and sibling.pool(), capture_error_mode="thread_local")
             try:
                 work()
-            finally:
-                graph.capture_end()
+            except BaseException:
+                with contextlib.suppress(RuntimeError):  # which only says that something failed
+                    graph.capture_end()
+                raise
+            graph.capture_end()
         return graph
 
     def transfer(self, source: torch.Tensor, target: torch.Tensor) -> None:

@@ -7,6 +7,7 @@ import subprocess
 import sys
 from pathlib import Path
 from types import SimpleNamespace
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
@@ -84,3 +85,14 @@ def test_a_kernel_compiles_for_sm_90(recorded, name, monkeypatch):
     assert ".target sm_90" in ptx and ("st.global" in ptx or atomic)
     assert "NRT_" not in ptx  # no allocation, which a card cannot do in a graph
     assert atomic == (name in ("claim_cells", "fill_pool"))
+
+
+def test_a_failed_capture_is_ended_and_raises_its_first_error(monkeypatch):
+    from wheresplat.kernels.cuda import CudaStream
+
+    graph = Mock(**{"capture_end.side_effect": RuntimeError("a previous error during capture")})
+    monkeypatch.setattr("torch.cuda.CUDAGraph", lambda: graph)
+    monkeypatch.setattr("torch.cuda.Stream", Mock())
+    with pytest.raises(RuntimeError, match="the cause"):
+        CudaStream("cuda").capture(Mock(side_effect=RuntimeError("the cause")), None)
+    graph.capture_end.assert_called_once()
