@@ -39,10 +39,10 @@ def test_keyframes_may_differ_in_size(site, queries):
         assert result.cam_from_world.distance_to(queries[0].cam_from_world) < 0.005
 
 
-def test_a_keyframe_that_is_smaller_than_its_camera_is_never_read(site, queries):
+def test_a_keyframe_that_is_smaller_than_its_camera_is_refused(site, queries):
     keyframes = [replace(k, jpeg=shrunk(k, (240, 180)).jpeg) for k in site.keyframes]
     with pytest.raises(InputError, match="keyframe"):
-        Localizer(replace(site, keyframes=tuple(keyframes))).warm_up()
+        Localizer(replace(site, keyframes=tuple(keyframes))).engine.keyframes.fill()
 
 
 def test_one_keyframe_is_enough_for_its_own_photo(site):
