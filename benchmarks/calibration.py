@@ -35,12 +35,17 @@ def degrade(pixels, rng):
     return noisy.clip(0, 255).round().astype(np.uint8)
 
 
-def localize_in_room(seed, out):
-    room, path, rng = Room(seed), out / f"room-{seed}.wsmap", np.random.default_rng(seed)
-    if not path.exists():
+def room_map(seed, out):
+    if not (path := out / f"room-{seed}.wsmap").exists():
+        room = Room(seed)
         write_scene(out / f"room-{seed}", room, CAMERA, room.mapping_poses(MAPPING_PHOTOS), [])
         build_map(out / f"room-{seed}/map", path, BuildOptions(features="xfeat", units="metres"))
-    localizer = Localizer(Map.load(path))
+    return path
+
+
+def localize_in_room(seed, out):
+    room, rng = Room(seed), np.random.default_rng(seed)
+    localizer = Localizer(Map.load(room_map(seed, out)))
     poses = room.query_poses(QUERIES, seed)
     results = [localizer.localize(degrade(room.photograph(CAMERA, p), rng), CAMERA) for p in poses]
     return [KnownQuery("", Path(), CAMERA, pose) for pose in poses], results
