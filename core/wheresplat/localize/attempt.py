@@ -39,7 +39,7 @@ def run(engine: Engine, attempt: Attempt, found: Findings, watch: Stopwatch) -> 
     if most > found.most_inliers:
         best, lead = hypotheses[0].estimate, found.lead if found.candidates else attempt
         other = ransac.other_focal(best, matches, inlier_px) if query.calibrated else None
-        found = replace(found, lead=lead, most_inliers=most, other_focal=other)
+        found = replace(found, lead=lead, most_inliers=most, freed=other)
     watch.lap("solve")
     dense = None
     if attempt.on_field and hypotheses:
@@ -47,7 +47,7 @@ def run(engine: Engine, attempt: Attempt, found: Findings, watch: Stopwatch) -> 
         dense = DenseMap.of(engine.site.extractor, query.picture.pixels, degrees)
     for hypothesis in hypotheses:
         first, ready, measured = hypothesis.estimate, measured, None
-        if hypothesis.inliers < ransac.MIN_INLIERS or _is_known(engine, hypothesis, found):
+        if _is_known(engine, hypothesis, found):
             continue
         if dense:
             candidate = _examine_on_field(engine, query, dense, hypothesis, matches)
@@ -73,7 +73,7 @@ def view_for(engine: Engine, query: Query, attempt: Attempt) -> tuple[View, int]
     pixels, invariant = query.picture.pixels, engine.site.extractor.rotation_invariant
     degrees = 0 if invariant else (query.upright_degrees + attempt.roll) % 360
     usual = max(MIN_KEYPOINTS, pixels.size / engine.options.matching.pixels_per_keypoint)
-    count = round(usual * attempt.scale * attempt.share * attempt.density)
+    count = round(usual * attempt.scale * attempt.share)
     return view_of(pixels, attempt.scale, degrees, attempt.share), count
 
 

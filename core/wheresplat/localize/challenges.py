@@ -84,14 +84,15 @@ def doubts_camera(engine: Engine, found: Findings) -> bool:
     if not found.query.calibrated:
         return False
     if not found.candidates:
-        return found.most_inliers >= RECALIBRATION_INLIERS
+        hopeful = found.freed if found.most_inliers >= RECALIBRATION_INLIERS else None
+        return hopeful is not None and sketch(engine, found.query, hopeful) is not None
     best = found.candidates[0]
     if not (best.good and best.focal_fits):
         return True
     # Keypoints and patches often suggest another focal length by chance, so it is tried quickly.
-    if not found.other_focal and abs(best.focal_change) < FOCAL_TOLERANCE:
+    if not found.freed and abs(best.focal_change) < FOCAL_TOLERANCE:
         return False
-    other = sketch(engine, found.query, found.other_focal or best.estimate.freed())
+    other = sketch(engine, found.query, found.freed or best.estimate.freed())
     if other is None or not _beats(other, best, PROMISING_RATIO):
         return False
     return bool(

@@ -13,7 +13,6 @@ class Attempt:
     scale: float = 1.0  # of the picture, for its features
     roll: float = 0.0  # degrees from the likeliest upright
     share: float = 1.0  # of the picture, from its middle
-    density: float = 1.0  # of keypoints, against the usual
     on_field: bool = False  # whether poses are refined on the descriptor field, not by warping
     floor: float = MIN_INLIERS  # inliers that a pose needs
 
@@ -25,7 +24,7 @@ class Findings:
     examined: tuple[Estimate, ...] = ()  # where refinements began and ended, whatever came of them
     lead: Attempt = Attempt()  # that found the best candidate or, failing one, the most inliers
     most_inliers: int = 0
-    other_focal: Estimate | None = None  # if those inliers suggest one
+    freed: Estimate | None = None  # that pose with a free camera, if another focal length may fit
     latest_inliers: int = 0  # the most, in the latest attempt
     miscalibrated: bool = False  # the given camera does not fit, and no other was found
     recalibrated: Estimate | None = None  # another was, but is too little better to overrule it

@@ -17,12 +17,9 @@ Found = dict[str, Findings]  # by the name of the map
 # The maps that are worth an attempt, given what has been found. It is asked for one at a time.
 Shortlist = Callable[[Attempt, Found], Iterable[str]]
 
-# XFeat's matches fade fast with scale, so a glance at another roll is at the middle, not reduced.
-GLANCE_SHARE = 0.2  # of the picture
-GLANCE_INLIERS = 10  # from which a glance may be worth following up
+GLANCE_SHARE = 0.2  # of the picture, at a diagonal roll, which cuts its corners off in any case
 CHANCE_INLIERS = 22  # that a photo of another place seldom exceeds
 UPRIGHT_INLIERS = 120  # so many are found only at about the right roll
-DENSE = 4.0  # times the usual keypoints: a photo may overlap the map only where they are weakest
 CONTENDER_SHARE = 0.5  # of the best map's inliers
 
 
@@ -89,16 +86,13 @@ def _attempts(options: PolicyOptions, found: Collection[Findings]) -> Iterator[A
     yield Attempt(options.first_scale)
     if not settled():
         yield Attempt()
-    glances: dict[float, int] = {}
     for roll in options.rolls:
         if settled() or inliers() > UPRIGHT_INLIERS:
-            break
-        yield Attempt(roll=roll, share=GLANCE_SHARE, floor=GLANCE_INLIERS)
-        glances[roll] = max(findings.latest_inliers for findings in found)
-        if not settled() and glances[roll] > CHANCE_INLIERS:
+            return
+        yield (
+            Attempt(roll=roll, share=GLANCE_SHARE)
+            if roll % 90
+            else Attempt(options.first_scale, roll)
+        )
+        if not settled() and any(findings.latest_inliers > CHANCE_INLIERS for findings in found):
             yield Attempt(roll=roll)
-    faint = {roll: count for roll, count in glances.items() if 0 < count <= CHANCE_INLIERS}
-    if faint and not settled() and inliers() <= UPRIGHT_INLIERS:
-        yield Attempt(roll=max(faint, key=lambda roll: faint[roll]))
-    if inliers() > CHANCE_INLIERS and not any(findings.candidates for findings in found):
-        yield Attempt(density=DENSE)
