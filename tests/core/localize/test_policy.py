@@ -43,25 +43,25 @@ def test_a_pose_that_was_examined_is_not_examined_again(site, queries, monkeypat
     refined = spy(monkeypatch, engine, "refine", 1)
     upload = Upload.read(query.path, query.camera, None, None, engine.scale.area)
     found = Findings(engine.query(upload))
-    for each in (Attempt(), Attempt(density=2)):
+    for each in (Attempt(), Attempt(scale=0.9)):
         found = attempt.run(engine, each, found, Stopwatch())
         assert found.latest_inliers > policy.UPRIGHT_INLIERS
         assert (len(refined), len(found.candidates)) == (1, borne_out)
 
 
-def test_a_strangers_photo_gets_no_dense_attempt(localizer, queries, attempts):
+def test_a_strangers_photo_gets_little_more_than_glances(localizer, queries, attempts):
     photo = cv2.resize(np.random.default_rng(0).integers(0, 256, (60, 80), np.uint8), (480, 360))
     assert localizer.localize(photo, queries[0].camera).reason == "unknown_place"
     assert {each.roll for each in attempts} == {0, *PolicyOptions().rolls}
-    assert all(each.density == 1 and not each.on_field for each in attempts)
+    assert not any(each.on_field for each in attempts)
     assert sum(each.share == 1 for each in attempts) <= 3
 
 
-def test_many_inliers_that_lead_to_no_pose_get_one_but_no_roll(site, queries, attempts):
+def test_many_inliers_that_lead_to_no_pose_get_no_other_roll(site, queries, attempts):
     options = LocalizeOptions(refinement=NO_PATCH_MATCHES, policy=PolicyOptions(field=False))
     result = Localizer(site, options=options).localize(queries[0].path, queries[0].camera)
     assert result.reason == "unknown_place"
-    assert Attempt(density=policy.DENSE) in attempts
+    assert Attempt() in attempts
     assert not any(each.roll or each.on_field for each in attempts)
 
 
