@@ -54,7 +54,7 @@ def test_a_strangers_photo_gets_little_more_than_glances(localizer, queries, att
     assert localizer.localize(photo, queries[0].camera).reason == "unknown_place"
     assert {each.roll for each in attempts} == {0, *PolicyOptions().rolls}
     assert not any(each.on_field for each in attempts)
-    assert sum(each.share == 1 for each in attempts) <= 3
+    assert [each for each in attempts if each.share == each.scale == 1] == [Attempt()]
 
 
 def test_many_inliers_that_lead_to_no_pose_get_no_other_roll(site, queries, attempts):
