@@ -63,7 +63,7 @@ class Engine:
 
     def refine(self, query: Query, hypothesis: Hypothesis) -> Measured:
         stage = Refine(self.options.refinement)
-        inputs = _target(query), hypothesis.estimate.row(), hypothesis.landmarks
+        inputs = _target(query), hypothesis.estimate.row(), _seeds(hypothesis.landmarks)
         found: Measured | None = self.fast.run(stage, inputs) if self.fast else None
         return found or stage(HOST, self.site, *inputs)
 
@@ -79,6 +79,8 @@ class Engine:
             estimate.cam_from_map,
             self.site.covisibility.landmarks,
         )
+        if not len(lists.values):
+            return np.empty(0, np.int32)
         distances = np.linalg.norm(views.centres - pose.centre, axis=1)
         turns = np.arccos((views.forward @ pose.rotation[2]).clip(-1, 1))
         nearest = np.argsort(np.where(lists.lengths > 0, distances + turns, np.inf))
@@ -94,6 +96,14 @@ class Engine:
 
 def _target(query: Query) -> Target:
     return Target(query.pyramid, query.interior)
+
+
+def _seeds(landmarks: Ints) -> Ints:
+    """As many for every pose, so that one graph serves them all."""
+    seeds, real = np.full(NEARBY_KEYFRAMES * SEEDS_EACH, -1, np.int32), landmarks[landmarks >= 0]
+    real = real[:: 1 + len(real) // len(seeds)]
+    seeds[: len(real)] = real
+    return seeds
 
 
 def _noise_px(site: Map) -> float:

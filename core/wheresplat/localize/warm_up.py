@@ -44,6 +44,9 @@ def checked_fast_path(
 def difference(reference: Engine, engine: Engine) -> str | None:
     """In what two engines for one map differ on a keyframe, if in anything."""
     (_, query, pose), both = _keyframe(reference), (reference, engine)
+    mirrored = query.mirrored()  # a graph must be checked on another picture than it captured
+    _matched(engine, mirrored)
+    _tracked(engine, mirrored, pose)
     (expected, matched), (inliers, found) = (_matched(each, query) for each in both)
     if not _close(expected, inliers):
         return f"its inliers: {inliers}, not {expected}"

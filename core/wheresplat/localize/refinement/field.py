@@ -32,7 +32,7 @@ from wheresplat.splats.field import REDUCTION, render_field
 SAMPLES = 1200
 REACHES_PX = (24.0, 8.0)  # of each pass: how far from its expected place a match is believed
 NOISE_PX = 2.0  # stands for the map's own, in verification and the covariance
-SHARED_NOISE = 0.6  # of the keypoints' residuals
+SHARED_NOISE = 0.45  # of the keypoints' residuals
 MIN_AGREEMENT = 0.2  # of the samples; a wrong pose scores under 0.15, a symmetric mirror image more
 FIELD_WEIGHT = 0.1  # against a keypoint: neighbouring samples overlap, and share their errors
 SHARP_FALL = 0.2  # of similarity, one cell from a peak: such a match is good to about a pixel

@@ -7,6 +7,7 @@ import numpy as np
 import torch
 
 from wheresplat.arrays import Pixels
+from wheresplat.errors import InputError
 from wheresplat.io.photos import decode_photo
 from wheresplat.kernels.measure import Pyramids
 from wheresplat.kernels.queue import Array
@@ -61,4 +62,8 @@ class ResidentKeyframes:
 
 
 def _decode(keyframes: tuple[Keyframe, ...], keyframe: int) -> Pixels:
-    return make_pyramid(decode_photo(keyframes[keyframe].jpeg, colour=False).pixels)
+    stored = keyframes[keyframe]
+    pixels = decode_photo(stored.jpeg, colour=False).pixels
+    if pixels.shape != (stored.camera.height, stored.camera.width):  # which kernels go by
+        raise InputError(f"the map is damaged: keyframe {stored.name} is not its camera's size")
+    return make_pyramid(pixels)
