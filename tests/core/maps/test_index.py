@@ -7,7 +7,7 @@ import pytest
 import torch
 
 from wheresplat.maps import index as indexes
-from wheresplat.maps.index import FaissIndex, make_index
+from wheresplat.maps.index import FaissIndex, ProductIndex, make_index
 
 TABLE = np.eye(4, dtype=np.float32)
 NO_MEMORY = "StandardGpuResources: alloc fail type FlatData (cudaMalloc error out of memory [2])"
@@ -15,12 +15,13 @@ NO_MEMORY = "StandardGpuResources: alloc fail type FlatData (cudaMalloc error ou
 
 @pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.cuda)])
 @pytest.mark.parametrize("size", [2, 500, 9000])
-def test_a_perturbed_descriptor_finds_its_original(device, size):
+@pytest.mark.parametrize("make", [make_index, ProductIndex])
+def test_a_perturbed_descriptor_finds_its_original(device, size, make):
     generator = torch.Generator().manual_seed(0)
     table = torch.nn.functional.normalize(torch.randn(size, 64, generator=generator))
     queries = table[:300] + 0.03 * torch.randn(min(size, 300), 64, generator=generator)
     queries = torch.nn.functional.normalize(queries)
-    index = make_index(table.numpy(), torch.device(device))
+    index = make(table.numpy(), torch.device(device))
     scores, rows = index.search(queries.to(device), 3)
     assert (rows[:, 0] == np.arange(len(queries))).mean() > 0.97
     np.testing.assert_allclose(scores[:, 0], (queries * table[rows[:, 0]]).sum(1), atol=1e-4)
