@@ -15,8 +15,8 @@ from wheresplat.kernels.algebra import Vector, dot, minus, mix, scaled, times, u
 from wheresplat.kernels.estimate import FX, FY, axis, centre, in_camera, is_set, project, stopped
 from wheresplat.kernels.language import helper, kernel, raise_to, threaded_kernel
 
-MIN_RAY_COSINE = math.cos(math.radians(45))
-MAX_STRETCH = 2.5  # of a patch's side, from a keyframe to the query
+MIN_RAY_COSINE = math.cos(math.radians(75))
+MAX_STRETCH = 4.0  # of a patch's side, from a keyframe to the query
 MIN_FACING_COSINE = 0.1
 CELL, BLOCK = 8, 4  # a cell of so many px holds one landmark; blocks of cells take turns
 NEAR, LOCALITY = 0.02, 6  # an observation weighs (unlikeness + NEAR) ^ -LOCALITY
@@ -219,6 +219,12 @@ def _write_warps(
     out.covariances[i, 2] = dot(rate_y, times(scene.covariances[landmark], rate_y))
 
 
+@helper
+def _own(scene, election, best, point, ray, pixel_size):
+    k = scene.seen_by[best]
+    return _unlikeness(scene, election.turns, k, point, ray, pixel_size) - election.turns[k]
+
+
 @threaded_kernel
 def choose_templates(
     i: int,
@@ -257,7 +263,7 @@ def choose_templates(
         return
     point = mix(1.0, point, 1 / total, offset)
     table[i, 0], table[i, 1], table[i, 2] = point
-    table[i, fit.LANDMARK] = landmark
+    table[i, fit.LANDMARK], table[i, fit.UNLIKENESS] = landmark, _own(scene, election, best, point, ray, pixel_size)
     table[i, fit.WEIGHT] = 1.0 if landmark % HOLD_OUT_EVERY else 0.0
     out.observations[i, 0], out.observations[i, 1] = best, second if second >= 0 else best
     out.shares[i] = second_weight / (best_weight + second_weight)

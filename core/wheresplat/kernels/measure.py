@@ -21,10 +21,12 @@ from wheresplat.kernels.estimate import (
 )
 from wheresplat.kernels.landmarks import Scene, Templates
 from wheresplat.kernels.language import floats, helper, kernel, threaded_kernel
+from wheresplat.kernels.orientation import search
 from wheresplat.kernels.patches import (
     RIGID_TERMS,
     TEMPLATE,
     UPRIGHT,
+    Axes,
     Image,
     add_to_template,
     align,
@@ -65,44 +67,79 @@ def level(pyramid: Pixels, start: int, width: int, height: int, reduction: int) 
     return pyramid, start, level_size(width, reduction), level_size(height, reduction)
 
 
-@threaded_kernel
-def measure_landmark(
-    i: int,
-    estimate: Floats,
-    scene: Scene,
-    keyframes: Pyramids,
-    slots: Ints,
-    templates: Templates,
-    photo: Pixels,
-    reduction: int,
-    min_correlation: float,
-    table: Floats,
+class Sources(NamedTuple):
+    """All that templates are cut from."""
+
+    scene: Scene
+    keyframes: Pyramids
+    slots: Ints
+    templates: Templates
+
+
+@helper
+def _source(sources: Sources, i: int, n: int, reduction: int) -> tuple[Pixels, int, int, int, f32, f32, Axes]:
+    """The level of a landmark's n-th keyframe whose pixels are nearest in size to the samples."""
+    scene, keyframes, slots, templates = sources
+    row, warp, layout = templates.observations[i, n], templates.warps[i, n], keyframes.layout
+    k, area = scene.seen_by[row], abs(warp[0] * warp[3] - warp[1] * warp[2]) * reduction**2
+    own = 1 if area < 2.5 else 2 if area < 10 else 4 if area < 40 else 8
+    buffer, scale = keyframes.buffers[slots[k] % len(keyframes.buffers)], f32(reduction / own)
+    _, start, width, height = level(buffer, layout[k, 0], layout[k, 1], layout[k, 2], own)
+    axes = warp[0] * scale, warp[1] * scale, warp[2] * scale, warp[3] * scale
+    return start, width, height, scene.seen_at[row, 0] / f32(own), scene.seen_at[row, 1] / f32(own), axes
+
+
+@helper
+def _record(
+    i: int, x: f32, y: f32, covariance: tuple[f32, f32, f32], sources: Sources, reduction: int, table: Floats
 ) -> None:
-    """Starting from where the estimate expects it."""
+    noise, known = (COARSE_NOISE * (reduction - 1)) ** 2, sources.templates.covariances
+    table[i, fit.U], table[i, fit.V] = x * reduction, y * reduction
+    table[i, fit.XX] = known[i, 0] + covariance[0] * reduction**2 + noise
+    table[i, fit.XY] = known[i, 1] + covariance[1] * reduction**2
+    table[i, fit.YY] = known[i, 2] + covariance[2] * reduction**2 + noise
+
+
+@threaded_kernel
+def align_landmark(
+    i: int, estimate: Floats, sources: Sources, photo: Pixels, reduction: int, least: float, table: Floats
+) -> None:
+    """By grey levels, starting from where the estimate expects it. It needs a least correlation."""
     if stopped(estimate) or table[i, fit.LANDMARK] < 0:
         return
-    template, scale = floats(TEMPLATE), f32(1 / reduction)
+    template, scale, shares = floats(TEMPLATE), f32(1 / reduction), sources.templates.shares
     clear(template)
-    second = templates.shares[i] if templates.shares[i] > MIN_SHARE else 0.0
+    second, buffers = shares[i] if shares[i] > MIN_SHARE else 0.0, sources.keyframes.buffers
     for n in range(2 if second else 1):
-        row, warp = templates.observations[i, n], templates.warps[i, n]
-        k = scene.seen_by[row]
-        buffer, layout = keyframes.buffers[slots[k] % len(keyframes.buffers)], keyframes.layout
-        source = level(buffer, layout[k, 0], layout[k, 1], layout[k, 2], reduction)
-        x, y = scene.seen_at[row, 0] * scale, scene.seen_at[row, 1] * scale
-        share = f32(second if n else 1 - second)
-        add_to_template(source, x, y, (warp[0], warp[1], warp[2], warp[3]), share, template)
+        buffer = buffers[sources.slots[sources.scene.seen_by[sources.templates.observations[i, n]]] % len(buffers)]
+        start, width, height, x, y, axes = _source(sources, i, n, reduction)
+        add_to_template((buffer, start, width, height), x, y, axes, f32(second if n else 1 - second), template)
     u, v = project(estimate, vector(table, i))
     target = level(photo, 0, int(estimate[WIDTH]), int(estimate[HEIGHT]), reduction)
     x, y, _, covariance, correlation = align(
         template, target, f32(u) * scale, f32(v) * scale, UPRIGHT, STEPS, RIGID_TERMS
     )
-    table[i, fit.U] = x * reduction if correlation > min_correlation else math.nan
-    table[i, fit.V], table[i, fit.CORNERNESS] = y * reduction, cornerness(template)
-    noise = (COARSE_NOISE * (reduction - 1)) ** 2
-    table[i, fit.XX] = templates.covariances[i, 0] + covariance[0] * reduction**2 + noise
-    table[i, fit.XY] = templates.covariances[i, 1] + covariance[1] * reduction**2
-    table[i, fit.YY] = templates.covariances[i, 2] + covariance[2] * reduction**2 + noise
+    _record(i, x if correlation > least else f32(math.nan), y, covariance, sources, reduction, table)
+    table[i, fit.CORNERNESS], table[i, fit.SCORE] = cornerness(template), correlation
+
+
+@threaded_kernel
+def search_landmark(
+    i: int, estimate: Floats, sources: Sources, photo: Pixels, reduction: int, least: float, table: Floats
+) -> None:
+    """By orientations, round where the estimate expects it. It needs a least score."""
+    if stopped(estimate) or table[i, fit.LANDMARK] < 0:
+        return
+    buffers, scale = sources.keyframes.buffers, f32(1 / reduction)
+    buffer = buffers[sources.slots[sources.scene.seen_by[sources.templates.observations[i, 0]]] % len(buffers)]
+    start, width, height, x, y, axes = _source(sources, i, 0, reduction)
+    u, v = project(estimate, vector(table, i))
+    target = level(photo, 0, int(estimate[WIDTH]), int(estimate[HEIGHT]), reduction)
+    x, y, covariance, score, roundness = search(
+        (buffer, start, width, height), x, y, axes, target, f32(u) * scale, f32(v) * scale
+    )
+    _record(i, x if score > least else f32(math.nan), y, covariance, sources, reduction, table)
+    table[i, fit.CORNERNESS], table[i, fit.SCORE] = roundness, score
 
 
 @kernel

@@ -46,6 +46,15 @@ Alignment = tuple[f32, f32, Axes, tuple[f32, f32, f32], f32]
 
 
 @helper
+def _blend(pixels: Pixels, at: np.uint64, width: int, x: f32, y: f32) -> f32:
+    one, below = np.uint64(1), np.uint64(width)
+    a, b = f32(pixels[at]), f32(pixels[at + one])
+    c, d = f32(pixels[at + below]), f32(pixels[at + below + one])
+    upper, under = a + (b - a) * x, c + (d - c) * x
+    return upper + (under - upper) * y
+
+
+@helper
 def _add_samples(
     image: Image, u: f32, v: f32, axes: Axes, share: f32, count: int, out: Floats
 ) -> None:
@@ -60,13 +69,17 @@ def _add_samples(
         x, y = x if x < right else right, y if y < bottom else bottom
         column, row = f32(np.int32(x)), f32(np.int32(y))
         xs[p], ys[p], places[p] = x - column, y - row, row * f32(width) + column
-    one, below = np.uint64(1), np.uint64(width)
     for p in range(count):
-        at = np.uint64(start + np.int32(places[p]))
-        a, b = f32(pixels[at]), f32(pixels[at + one])
-        c, d = f32(pixels[at + below]), f32(pixels[at + below + one])
-        upper, under = a + (b - a) * xs[p], c + (d - c) * xs[p]
-        out[p] += share * (upper + (under - upper) * ys[p])
+        out[p] += share * _blend(pixels, np.uint64(start + np.int32(places[p])), width, xs[p], ys[p])
+
+
+@helper
+def bilinear(image: Image, u: f32, v: f32) -> f32:
+    pixels, start, width, height = image
+    x, y = min(u - HALF, f32(width - 1.002)), min(v - HALF, f32(height - 1.002))
+    x, y = x if x > ZERO else ZERO, y if y > ZERO else ZERO  # NaN too
+    column, row = np.int32(x), np.int32(y)
+    return _blend(pixels, np.uint64(start + row * width + column), width, x - f32(column), y - f32(row))
 
 
 @helper
