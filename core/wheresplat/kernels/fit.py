@@ -34,9 +34,8 @@ WEIGHT = 8
 SOURCE = 9  # 0 or 1: the measurements of a source share a noise, which the fit estimates
 CORNERNESS = 10  # of its patch: from 0 for an edge, which would match anywhere along it, to 1
 LANDMARK = 11  # or -1
-UNLIKENESS = 12  # radians, between the view that its patch is from and the query's
-SCORE = 13
-COLUMNS = 14
+SCORE = 12  # how well its patch matched
+COLUMNS = 13
 
 # The unknowns: a shift and a rotation in the camera's frame; then the camera's log focal length,
 # its principal point in focal lengths, and its radial distortion.

@@ -219,12 +219,6 @@ def _write_warps(
     out.covariances[i, 2] = dot(rate_y, times(scene.covariances[landmark], rate_y))
 
 
-@helper
-def _own(scene, election, best, point, ray, pixel_size):
-    k = scene.seen_by[best]
-    return _unlikeness(scene, election.turns, k, point, ray, pixel_size) - election.turns[k]
-
-
 @threaded_kernel
 def choose_templates(
     i: int,
@@ -263,7 +257,7 @@ def choose_templates(
         return
     point = mix(1.0, point, 1 / total, offset)
     table[i, 0], table[i, 1], table[i, 2] = point
-    table[i, fit.LANDMARK], table[i, fit.UNLIKENESS] = landmark, _own(scene, election, best, point, ray, pixel_size)
+    table[i, fit.LANDMARK] = landmark
     table[i, fit.WEIGHT] = 1.0 if landmark % HOLD_OUT_EVERY else 0.0
     out.observations[i, 0], out.observations[i, 1] = best, second if second >= 0 else best
     out.shares[i] = second_weight / (best_weight + second_weight)

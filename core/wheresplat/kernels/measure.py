@@ -27,7 +27,6 @@ from wheresplat.kernels.patches import (
     TEMPLATE,
     UPRIGHT,
     Axes,
-    Image,
     add_to_template,
     align,
     clear,
@@ -36,6 +35,10 @@ from wheresplat.kernels.patches import (
 
 f32 = np.float32
 
+Place = tuple[f32, f32, Axes]
+
+COARSEST = 8  # reduction in a pyramid
+MAX_SAMPLE_AREA = 2.5  # px^2, of the level that a template is cut from
 STEPS = 3  # at most
 MIN_SHARE = 0.02  # of a template, that a second keyframe must have to be worth warping
 COARSE_NOISE = 0.4  # px for each step of reduction: keeps a fit open to a dissenting minority
@@ -58,13 +61,14 @@ def level_size(side: int, reduction: int) -> int:
 
 
 @helper
-def level(pyramid: Pixels, start: int, width: int, height: int, reduction: int) -> Image:
-    """A pyramid is flat: the whole picture, then each half the size of the one before."""
-    finer = 1
+def level(width: int, height: int, reduction: int) -> tuple[int, int, int]:
+    """Its start, width and height. A pyramid is flat: the whole picture, then each half the size
+    of the one before."""
+    start, finer = 0, 1
     while finer < reduction:
         start += level_size(width, finer) * level_size(height, finer)
         finer *= 2
-    return pyramid, start, level_size(width, reduction), level_size(height, reduction)
+    return start, level_size(width, reduction), level_size(height, reduction)
 
 
 class Sources(NamedTuple):
@@ -77,16 +81,26 @@ class Sources(NamedTuple):
 
 
 @helper
-def _source(sources: Sources, i: int, n: int, reduction: int) -> tuple[Pixels, int, int, int, f32, f32, Axes]:
-    """The level of a landmark's n-th keyframe whose pixels are nearest in size to the samples."""
+def _source(sources: Sources, i: int, n: int, reduction: int) -> tuple[int, int, int, int, Place]:
+    """Of a landmark's n-th keyframe: which buffer it is in; the start, width and height of the
+    level whose pixels are nearest in size to the samples; and the patch's place in that."""
     scene, keyframes, slots, templates = sources
     row, warp, layout = templates.observations[i, n], templates.warps[i, n], keyframes.layout
     k, area = scene.seen_by[row], abs(warp[0] * warp[3] - warp[1] * warp[2]) * reduction**2
-    own = 1 if area < 2.5 else 2 if area < 10 else 4 if area < 40 else 8
-    buffer, scale = keyframes.buffers[slots[k] % len(keyframes.buffers)], f32(reduction / own)
-    _, start, width, height = level(buffer, layout[k, 0], layout[k, 1], layout[k, 2], own)
+    own = 1
+    while own < COARSEST and area > MAX_SAMPLE_AREA * own * own:
+        own *= 2
+    start, width, height = level(layout[k, 1], layout[k, 2], own)
+    scale, x, y = f32(reduction / own), scene.seen_at[row, 0], scene.seen_at[row, 1]
     axes = warp[0] * scale, warp[1] * scale, warp[2] * scale, warp[3] * scale
-    return start, width, height, scene.seen_at[row, 0] / f32(own), scene.seen_at[row, 1] / f32(own), axes
+    buffer = slots[k] % len(keyframes.buffers)
+    return buffer, layout[k, 0] + start, width, height, (x / f32(own), y / f32(own), axes)
+
+
+@helper
+def _expected(estimate: Floats, table: Floats, i: int, reduction: int) -> tuple[f32, f32]:
+    u, v = project(estimate, vector(table, i))
+    return f32(u / reduction), f32(v / reduction)
 
 
 @helper
@@ -107,18 +121,17 @@ def align_landmark(
     """By grey levels, starting from where the estimate expects it. It needs a least correlation."""
     if stopped(estimate) or table[i, fit.LANDMARK] < 0:
         return
-    template, scale, shares = floats(TEMPLATE), f32(1 / reduction), sources.templates.shares
+    template, shares = floats(TEMPLATE), sources.templates.shares
     clear(template)
-    second, buffers = shares[i] if shares[i] > MIN_SHARE else 0.0, sources.keyframes.buffers
+    second = shares[i] if shares[i] > MIN_SHARE else 0.0
     for n in range(2 if second else 1):
-        buffer = buffers[sources.slots[sources.scene.seen_by[sources.templates.observations[i, n]]] % len(buffers)]
-        start, width, height, x, y, axes = _source(sources, i, n, reduction)
-        add_to_template((buffer, start, width, height), x, y, axes, f32(second if n else 1 - second), template)
-    u, v = project(estimate, vector(table, i))
-    target = level(photo, 0, int(estimate[WIDTH]), int(estimate[HEIGHT]), reduction)
-    x, y, _, covariance, correlation = align(
-        template, target, f32(u) * scale, f32(v) * scale, UPRIGHT, STEPS, RIGID_TERMS
-    )
+        buffer, start, width, height, (x, y, axes) = _source(sources, i, n, reduction)
+        source = sources.keyframes.buffers[buffer], start, width, height
+        add_to_template(source, x, y, axes, f32(second if n else 1 - second), template)
+    u, v = _expected(estimate, table, i, reduction)
+    start, width, height = level(int(estimate[WIDTH]), int(estimate[HEIGHT]), reduction)
+    target = photo, start, width, height
+    x, y, _, covariance, correlation = align(template, target, u, v, UPRIGHT, STEPS, RIGID_TERMS)
     _record(i, x if correlation > least else f32(math.nan), y, covariance, sources, reduction, table)
     table[i, fit.CORNERNESS], table[i, fit.SCORE] = cornerness(template), correlation
 
@@ -130,14 +143,11 @@ def search_landmark(
     """By orientations, round where the estimate expects it. It needs a least score."""
     if stopped(estimate) or table[i, fit.LANDMARK] < 0:
         return
-    buffers, scale = sources.keyframes.buffers, f32(1 / reduction)
-    buffer = buffers[sources.slots[sources.scene.seen_by[sources.templates.observations[i, 0]]] % len(buffers)]
-    start, width, height, x, y, axes = _source(sources, i, 0, reduction)
-    u, v = project(estimate, vector(table, i))
-    target = level(photo, 0, int(estimate[WIDTH]), int(estimate[HEIGHT]), reduction)
-    x, y, covariance, score, roundness = search(
-        (buffer, start, width, height), x, y, axes, target, f32(u) * scale, f32(v) * scale
-    )
+    buffer, start, width, height, (x, y, axes) = _source(sources, i, 0, reduction)
+    source = sources.keyframes.buffers[buffer], start, width, height
+    u, v = _expected(estimate, table, i, reduction)
+    start, width, height = level(int(estimate[WIDTH]), int(estimate[HEIGHT]), reduction)
+    x, y, covariance, score, roundness = search(source, x, y, axes, (photo, start, width, height), u, v)
     _record(i, x if score > least else f32(math.nan), y, covariance, sources, reduction, table)
     table[i, fit.CORNERNESS], table[i, fit.SCORE] = roundness, score
 

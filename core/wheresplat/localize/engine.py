@@ -2,6 +2,7 @@
 
 import copy
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import torch
@@ -17,9 +18,9 @@ from wheresplat.localize.pose.estimate import Estimate
 from wheresplat.localize.pose.ransac import Hypothesis
 from wheresplat.localize.query import Query, Scale, Upload, make_query
 from wheresplat.localize.refinement.keyframes import DecodedKeyframes
-from wheresplat.localize.refinement.landmark_patches import Measured, Target
+from wheresplat.localize.refinement.landmark_patches import Measured, Search, Target
 from wheresplat.localize.resident import Resident, scene_of
-from wheresplat.localize.stages import Proposal, Propose, Refine
+from wheresplat.localize.stages import Proposal, Propose, Refine, Seek
 from wheresplat.localize.stopwatch import Stopwatch
 from wheresplat.maps.covisibility import Covisibility
 from wheresplat.maps.landmark_index import LandmarkIndex
@@ -62,10 +63,17 @@ class Engine:
         return found or stage(HOST, self.site, *inputs, watch.lap)
 
     def refine(self, query: Query, hypothesis: Hypothesis) -> Measured:
-        stage = Refine(self.options.refinement)
+        measured: Measured = self._from_pose(Refine(self.options.refinement), query, hypothesis)
+        return measured
+
+    def seek(self, query: Query, hypothesis: Hypothesis, search: Search) -> Floats:
+        table: Floats = self._from_pose(Seek(search), query, hypothesis)
+        return table
+
+    def _from_pose(self, stage: Refine | Seek, query: Query, hypothesis: Hypothesis) -> Any:
         inputs = _target(query), hypothesis.estimate.row(), hypothesis.landmarks
-        found: Measured | None = self.fast.run(stage, inputs) if self.fast else None
-        return found or stage(HOST, self.site, *inputs)
+        found = self.fast.run(stage, inputs) if self.fast else None
+        return stage(HOST, self.site, *inputs) if found is None else found
 
     def through(self, fast: FastPath | None) -> "Engine":
         other = copy.copy(self)

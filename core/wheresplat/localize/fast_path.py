@@ -16,7 +16,7 @@ from wheresplat.kernels.graphs import Graph, Stream
 from wheresplat.kernels.tensors import arrays_in
 from wheresplat.localize.refinement.keyframes import DecodedKeyframes, ResidentKeyframes
 from wheresplat.localize.resident import Resident
-from wheresplat.localize.stages import Propose, Refine
+from wheresplat.localize.stages import Propose, Refine, Seek
 from wheresplat.maps.index import ProductIndex
 
 STREAMS = 8  # on each card, shared by all maps; further workers wait for one
@@ -49,10 +49,10 @@ class FastPath:
                 self._site = site.to(device, ResidentKeyframes(keyframes, device))
                 stream.wait()
 
-    def run(self, stage: Propose | Refine, inputs: tuple[Any, ...]) -> Any:
+    def run(self, stage: Propose | Refine | Seek, inputs: tuple[Any, ...]) -> Any:
         """The stage's result in the host's memory, or None if it is left to the plain path."""
         key = stage, *(array.shape for array in arrays_in(inputs))
-        if self.failure or not (self.matches or isinstance(stage, Refine)) or not self._admit(key):
+        if self.failure or (isinstance(stage, Propose) and not self.matches) or not self._admit(key):
             return None
         with self._guarded(), self._stream() as stream:
             graphs = self._graphs.setdefault(stream, {})

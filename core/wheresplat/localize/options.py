@@ -16,6 +16,7 @@ class MatchingOptions:
 class RefinementOptions:
     pixels_per_patch: int = 300
     min_correlation: float = 0.8  # of a patch that counts as found
+    min_score: float = 0.15  # likewise, of one that is sought by its orientations
     render: bool = True  # whether a pose that the keyframes leave in doubt is put to the splat
     unculled_up_to: int = ALL_UP_TO  # Gaussians
 

@@ -12,8 +12,7 @@ from wheresplat.localize.pose.ransac import Poses, find_poses
 from wheresplat.localize.refinement.landmark_patches import (
     Measured,
     Target,
-    align_landmarks,
-)
+    Search, Target, align_landmarks, search_landmarks)
 from wheresplat.localize.resident import Resident
 
 
@@ -61,3 +60,13 @@ class Refine:
         self, queue: Queue, site: Resident, target: Target, start: Array, seeds: Array
     ) -> Measured:
         return align_landmarks(queue, site, self.options, target, start, seeds)
+
+
+@dataclass(frozen=True)
+class Seek:
+    search: Search
+
+    def __call__(
+        self, queue: Queue, site: Resident, target: Target, start: Array, seeds: Array
+    ) -> Array:
+        return search_landmarks(queue, site, self.search, target, start, seeds)

@@ -49,19 +49,15 @@ def find_matches(
         queue.zeros(count, float),
     )
     queue.launch(rate_keypoints, count, found, warp, interior, keys)
-    matches = empty_matches(queue, count)
+    matches = Matches(
+        pixels=queue.zeros((count, 2), float),
+        landmarks=queue.zeros((count, NEIGHBOURS), np.int32),
+        points=queue.zeros((count, NEIGHBOURS, 3), float),
+        sizes=queue.zeros((count, NEIGHBOURS), float),
+    )
     order = queue.argsort(keys, count)
     queue.launch(gather_matches, count, found, warp, keys, order, site.scene, matches)
     return matches
-
-
-def empty_matches(queue: Queue, count: int) -> Matches:
-    return Matches(
-        queue.zeros((count, 2), float),
-        queue.zeros((count, NEIGHBOURS), np.int32),
-        queue.zeros((count, NEIGHBOURS, 3), float),
-        queue.zeros((count, NEIGHBOURS), float),
-    )
 
 
 def _whole_steps(length: float) -> int:

@@ -78,6 +78,29 @@ def hypotheses(poses: Poses) -> list[Hypothesis]:
     ]
 
 
+def consensus(
+    near: Estimate, table: Floats, inlier_px: float, floor: float = MIN_INLIERS
+) -> Estimate | None:
+    """The pose of this camera that most measurements agree on. The likeliest come first."""
+    camera, count = near.camera, len(table)
+    pinhole = Estimate(near.cam_from_map, camera.without_distortion())
+    matches = Matches(
+        pixels=pinhole.camera.project(camera.unproject(table[:, fit.U : fit.V + 1])),
+        landmarks=np.arange(count, dtype=np.int32)[:, None].copy(),
+        points=table[:, None, :3].copy(),
+        sizes=np.zeros((count, 1)),
+    )
+    found = hypotheses(find_poses(HOST, search_row(pinhole, inlier_px, floor), matches, rounds=1))
+    return replace(near, cam_from_map=found[0].estimate.cam_from_map) if found else None
+
+
+def polished(start: Estimate, table: Floats, inlier_px: float) -> Estimate | None:
+    """Fitted to the measurements that lie near it."""
+    row = search_row(start, inlier_px)
+    improve(HOST, row, table, GATES)
+    return Estimate.of(row)
+
+
 def count_inliers(estimate: Estimate, matches: Matches, inlier_px: float) -> int:
     """The landmarks that lie where their keypoints do."""
     count, retired = len(matches.pixels), np.zeros(matches.landmarks.shape, bool)

@@ -28,6 +28,12 @@ class Target(NamedTuple):
     interior: Array
 
 
+class Search(NamedTuple):
+    reduction: int
+    patches: int
+    min_score: float
+
+
 class Measured(NamedTuple):
     estimate: Array
     table: Array  # a row for each landmark that should be visible, among rows for none
@@ -49,9 +55,9 @@ def align_landmarks(
 
     def take_pass(templates: landmarks.Templates, table: Array, reduction: int, steps: int) -> None:
         queue.launch(measure.begin_pass, 1, estimate, reduction, before)
-        sources = site.scene, keyframes, election.slots, templates
+        sources = measure.Sources(site.scene, keyframes, election.slots, templates)
         finding = target.pyramid, reduction, float(options.min_correlation), table
-        queue.launch(measure.measure_landmark, len(table), estimate, *sources, *finding)
+        queue.launch(measure.align_landmark, len(table), estimate, sources, *finding)
         improve(queue, estimate, table, [0] * steps)
 
     templates, table = _choose(queue, site, estimate, election, target.interior, COARSE_PATCHES)
@@ -66,6 +72,24 @@ def align_landmarks(
         templates, table = _choose(queue, site, estimate, election, target.interior, count)
         take_pass(templates, table, 1, STEPS)
     return Measured(estimate, table)
+
+
+def search_landmarks(
+    queue: Queue,
+    site: Resident,
+    search: Search,
+    target: Target,
+    estimate: Array,
+    seeds: Array,
+) -> Array:
+    """The table of where they are found by their orientations."""
+    election = _elect_keyframes(queue, site, estimate, seeds)
+    templates, table = _choose(queue, site, estimate, election, target.interior, search.patches)
+    keyframes = site.keyframes.pyramids(election.winners)
+    sources = measure.Sources(site.scene, keyframes, election.slots, templates)
+    finding = target.pyramid, search.reduction, float(search.min_score), table
+    queue.launch(measure.search_landmark, len(table), estimate, sources, *finding)
+    return table
 
 
 def _elect_keyframes(

@@ -12,7 +12,7 @@ from wheresplat.kernels.measure import IN_PLACE_SAMPLES, MIN_PATCHES
 from wheresplat.localize.matching.matches import empty_matches
 from wheresplat.localize.pose.estimate import quantile
 from wheresplat.localize.pose.fit import Fit, fit_pose, residuals
-from wheresplat.localize.pose.ransac import find_poses, hypotheses, search_row
+from wheresplat.localize.pose.ransac import consensus
 from wheresplat.localize.query import Query
 from wheresplat.localize.refinement.landmark_patches import Measured
 from wheresplat.localize.refinement.render_patches import REDUCTION, SplatView
@@ -68,14 +68,8 @@ def refitted(refinement: Refinement, map_noise_px: float) -> Refinement:
     if fit.as_sharp_as(map_noise_px):
         return refinement
     table = table[np.isfinite(table[:, U]) & (table[:, WEIGHT] > 0)][:REFIT_PATCHES]
-    camera, matches = fit.estimate.camera, empty_matches(HOST, len(table))
-    pinhole = replace(fit.estimate, camera=camera.without_distortion(), prior=None)
-    matches.pixels[:] = pinhole.camera.project(camera.unproject(table[:, U : V + 1]))
-    matches.landmarks[:], matches.points[:, 0] = -1, table[:, :3]
-    matches.landmarks[:, 0] = table[:, LANDMARK]
     threshold = REFIT_NOISE * map_noise_px + REFIT_PX
-    for side in hypotheses(find_poses(HOST, search_row(pinhole, threshold), matches, rounds=1)):
-        start = replace(fit.estimate, cam_from_map=side.estimate.cam_from_map)
+    if start := consensus(fit.estimate, table, threshold):
         if other := fit_pose(start, fit.table[residuals(start, fit.table) < 2 * threshold]):
             # Both are judged on all the patches, and the dissenters still widen the covariance.
             ours, theirs = (quantile(residuals(f.estimate, table)) for f in (fit, other))
