@@ -105,7 +105,13 @@ def _expected(estimate: Floats, table: Floats, i: int, reduction: int) -> tuple[
 
 @helper
 def _record(
-    i: int, x: f32, y: f32, covariance: tuple[f32, f32, f32], sources: Sources, reduction: int, table: Floats
+    i: int,
+    x: f32,
+    y: f32,
+    covariance: tuple[f32, f32, f32],
+    sources: Sources,
+    reduction: int,
+    table: Floats,
 ) -> None:
     noise, known = (COARSE_NOISE * (reduction - 1)) ** 2, sources.templates.covariances
     table[i, fit.U], table[i, fit.V] = x * reduction, y * reduction
@@ -116,7 +122,13 @@ def _record(
 
 @threaded_kernel
 def align_landmark(
-    i: int, estimate: Floats, sources: Sources, photo: Pixels, reduction: int, least: float, table: Floats
+    i: int,
+    estimate: Floats,
+    sources: Sources,
+    photo: Pixels,
+    reduction: int,
+    least: float,
+    table: Floats,
 ) -> None:
     """By grey levels, starting from where the estimate expects it. It needs a least correlation."""
     if stopped(estimate) or table[i, fit.LANDMARK] < 0:
@@ -132,13 +144,21 @@ def align_landmark(
     start, width, height = level(int(estimate[WIDTH]), int(estimate[HEIGHT]), reduction)
     target = photo, start, width, height
     x, y, _, covariance, correlation = align(template, target, u, v, UPRIGHT, STEPS, RIGID_TERMS)
-    _record(i, x if correlation > least else f32(math.nan), y, covariance, sources, reduction, table)
+    _record(
+        i, x if correlation > least else f32(math.nan), y, covariance, sources, reduction, table
+    )
     table[i, fit.CORNERNESS], table[i, fit.SCORE] = cornerness(template), correlation
 
 
 @threaded_kernel
 def search_landmark(
-    i: int, estimate: Floats, sources: Sources, photo: Pixels, reduction: int, least: float, table: Floats
+    i: int,
+    estimate: Floats,
+    sources: Sources,
+    photo: Pixels,
+    reduction: int,
+    least: float,
+    table: Floats,
 ) -> None:
     """By orientations, round where the estimate expects it. It needs a least score."""
     if stopped(estimate) or table[i, fit.LANDMARK] < 0:
@@ -147,7 +167,9 @@ def search_landmark(
     source = sources.keyframes.buffers[buffer], start, width, height
     u, v = _expected(estimate, table, i, reduction)
     start, width, height = level(int(estimate[WIDTH]), int(estimate[HEIGHT]), reduction)
-    x, y, covariance, score, roundness = search(source, x, y, axes, (photo, start, width, height), u, v)
+    x, y, covariance, score, roundness = search(
+        source, x, y, axes, (photo, start, width, height), u, v
+    )
     _record(i, x if score > least else f32(math.nan), y, covariance, sources, reduction, table)
     table[i, fit.CORNERNESS], table[i, fit.SCORE] = roundness, score
 

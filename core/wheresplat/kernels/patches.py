@@ -70,7 +70,9 @@ def _add_samples(
         column, row = f32(np.int32(x)), f32(np.int32(y))
         xs[p], ys[p], places[p] = x - column, y - row, row * f32(width) + column
     for p in range(count):
-        out[p] += share * _blend(pixels, np.uint64(start + np.int32(places[p])), width, xs[p], ys[p])
+        out[p] += share * _blend(
+            pixels, np.uint64(start + np.int32(places[p])), width, xs[p], ys[p]
+        )
 
 
 @helper
@@ -79,7 +81,9 @@ def bilinear(image: Image, u: f32, v: f32) -> f32:
     x, y = min(u - HALF, f32(width - 1.002)), min(v - HALF, f32(height - 1.002))
     x, y = x if x > ZERO else ZERO, y if y > ZERO else ZERO  # NaN too
     column, row = np.int32(x), np.int32(y)
-    return _blend(pixels, np.uint64(start + row * width + column), width, x - f32(column), y - f32(row))
+    return _blend(
+        pixels, np.uint64(start + row * width + column), width, x - f32(column), y - f32(row)
+    )
 
 
 @helper

@@ -4,8 +4,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from wheresplat.localize.attempt import run, sketch
+from wheresplat.localize.attempt import run
 from wheresplat.localize.engine import Engine
+from wheresplat.localize.examine import sketch
 from wheresplat.localize.findings import Attempt, Findings
 from wheresplat.localize.pose.ransac import MIN_INLIERS, OTHER_FOCAL
 from wheresplat.localize.query import Upload
@@ -51,7 +52,7 @@ def _try_another_camera(
 
 def _try_the_field(engine: Engine, upload: Upload, found: Findings, watch: Stopwatch) -> Findings:
     usable = engine.field is not None and engine.options.policy.field
-    if found.candidates or found.most_inliers < FIELD_INLIERS or not usable:
+    if found.candidates or found.contradicted or found.most_inliers < FIELD_INLIERS or not usable:
         return found
     attempt = Attempt(roll=found.lead.roll, on_field=True)
     rescued = run(engine, attempt, Findings(found.query), watch)

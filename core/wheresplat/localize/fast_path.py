@@ -52,7 +52,11 @@ class FastPath:
     def run(self, stage: Propose | Refine | Seek, inputs: tuple[Any, ...]) -> Any:
         """The stage's result in the host's memory, or None if it is left to the plain path."""
         key = stage, *(array.shape for array in arrays_in(inputs))
-        if self.failure or (isinstance(stage, Propose) and not self.matches) or not self._admit(key):
+        if (
+            self.failure
+            or (isinstance(stage, Propose) and not self.matches)
+            or not self._admit(key)
+        ):
             return None
         with self._guarded(), self._stream() as stream:
             graphs = self._graphs.setdefault(stream, {})

@@ -16,6 +16,10 @@ class Attempt:
     on_field: bool = False  # whether poses are refined on the descriptor field, not by warping
     floor: float = MIN_INLIERS  # inliers that a pose needs
 
+    @property
+    def whole(self) -> bool:
+        return self.scale == self.share == 1
+
 
 @dataclass(frozen=True, eq=False)
 class Findings:
@@ -29,6 +33,8 @@ class Findings:
     miscalibrated: bool = False  # the given camera does not fit, and no other was found
     recalibrated: Estimate | None = None  # another was, but is too little better to overrule it
     mirrored: bool = False
+    recognized: bool = False  # whether a pose that was refused may well be right
+    contradicted: bool = False  # whether one was refused as a look-alike
 
     @property
     def good(self) -> bool:

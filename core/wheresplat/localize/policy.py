@@ -3,9 +3,10 @@
 from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import replace
 
-from wheresplat.localize.attempt import confirm, run
+from wheresplat.localize.attempt import run
 from wheresplat.localize.challenges import challenge, doubts_camera
 from wheresplat.localize.engine import Engine
+from wheresplat.localize.examine import sketch
 from wheresplat.localize.findings import Attempt, Findings
 from wheresplat.localize.hints import Previous
 from wheresplat.localize.options import PolicyOptions
@@ -18,6 +19,7 @@ Found = dict[str, Findings]  # by the name of the map
 Shortlist = Callable[[Attempt, Found], Iterable[str]]
 
 GLANCE_SHARE = 0.2  # of the picture, at a diagonal roll, which cuts its corners off in any case
+CLOSE_UP_SCALE = 0.35  # for a photo from a third of the distance that the place was mapped from
 CHANCE_INLIERS = 22  # that a photo of another place seldom exceeds
 UPRIGHT_INLIERS = 120  # so many are found only at about the right roll
 CONTENDER_SHARE = 0.5  # of the best map's inliers
@@ -61,7 +63,7 @@ def track(engine: Engine, query: Query, previous: Previous, watch: Stopwatch) ->
     if sent and (sent.width, sent.height) != (query.camera.width, query.camera.height):
         sent = None
     pose = engine.map.to_map(previous.cam_from_world)
-    found, tracked = Findings(query), confirm(engine, query, query.estimate(pose, sent))
+    found, tracked = Findings(query), sketch(engine, query, query.estimate(pose, sent))
     if tracked and tracked.clear:
         found = Findings(query, (replace(tracked, inliers=int(tracked.confirmed.sum())),))
     found = Findings(query) if doubts_camera(engine, found) else found
@@ -86,6 +88,8 @@ def _attempts(options: PolicyOptions, found: Collection[Findings]) -> Iterator[A
     yield Attempt(options.first_scale)
     if not settled():
         yield Attempt()
+    if not settled() and inliers() <= UPRIGHT_INLIERS:
+        yield Attempt(CLOSE_UP_SCALE)
     for roll in options.rolls:
         if settled() or inliers() > UPRIGHT_INLIERS:
             return

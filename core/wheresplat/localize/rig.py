@@ -8,9 +8,9 @@ from scipy.spatial.transform import Rotation
 
 from wheresplat.arrays import Floats
 from wheresplat.geometry import Camera, Pose
-from wheresplat.localize.attempt import confirm
 from wheresplat.localize.decide import decide
 from wheresplat.localize.engine import Engine
+from wheresplat.localize.examine import confirm
 from wheresplat.localize.findings import Findings
 from wheresplat.localize.hints import Prior
 from wheresplat.localize.policy import search_one

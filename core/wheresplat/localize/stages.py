@@ -11,8 +11,11 @@ from wheresplat.localize.options import RefinementOptions
 from wheresplat.localize.pose.ransac import Poses, find_poses
 from wheresplat.localize.refinement.landmark_patches import (
     Measured,
+    Search,
     Target,
-    Search, Target, align_landmarks, search_landmarks)
+    align_landmarks,
+    search_landmarks,
+)
 from wheresplat.localize.resident import Resident
 
 

@@ -46,5 +46,8 @@ def refine_by_orientation(
 
 
 def _agreement(estimate: Estimate, table: Floats, reduction: int) -> float:
-    corners, in_place = table[:, CORNERNESS], residuals(estimate, table) < IN_PLACE_SAMPLES * reduction
+    corners, in_place = (
+        table[:, CORNERNESS],
+        residuals(estimate, table) < IN_PLACE_SAMPLES * reduction,
+    )
     return float(corners[in_place].sum() / (corners.sum() + 1))

@@ -7,7 +7,6 @@ from wheresplat.arrays import Pixels
 from wheresplat.kernels.measure import COARSEST, level
 
 
-
 def pyramid_size(width: int, height: int) -> int:
     return level(width, height, 2 * COARSEST)[0]
 

@@ -7,9 +7,7 @@ import torch
 
 from wheresplat.arrays import Floats
 from wheresplat.kernels.fit import LANDMARK, WEIGHT, U, V
-from wheresplat.kernels.host import HOST
 from wheresplat.kernels.measure import IN_PLACE_SAMPLES, MIN_PATCHES
-from wheresplat.localize.matching.matches import empty_matches
 from wheresplat.localize.pose.estimate import quantile
 from wheresplat.localize.pose.fit import Fit, fit_pose, residuals
 from wheresplat.localize.pose.ransac import consensus

@@ -1,0 +1,107 @@
+"""Refining one pose and judging it, with no more effort than it takes to be sure."""
+
+import math
+from dataclasses import dataclass, replace
+from functools import partial
+
+from wheresplat.features.dense import DenseMap
+from wheresplat.kernels.matches import Matches
+from wheresplat.localize.engine import Engine
+from wheresplat.localize.pose.estimate import Estimate
+from wheresplat.localize.pose.ransac import Hypothesis
+from wheresplat.localize.query import Query
+from wheresplat.localize.refinement import field
+from wheresplat.localize.refinement.landmark_patches import Measured
+from wheresplat.localize.refinement.orientations import IN_PLACE_PX, refine_by_orientation
+from wheresplat.localize.refinement.refinement import Refinement, refitted, with_render
+from wheresplat.localize.verification.candidate import Candidate, verify
+from wheresplat.localize.verification.evidence import DOUBTFUL_CONFIDENCE, MIN_CONFIDENCE, Evidence
+
+GREY_SHARE = 0.5  # of the patches that orientations find, that grey levels do where both are few
+
+
+@dataclass(frozen=True, eq=False)
+class Verdict:
+    candidate: Candidate | None = None
+    recognized: bool = False  # it is refused, but may well be right
+    contradicted: bool = False  # it is refused as a look-alike
+
+
+def examine(
+    engine: Engine, query: Query, start: Hypothesis, measured: Measured | None, *, thorough: bool
+) -> Verdict | None:
+    """Grey levels are the sharper measurement, and orientations the hardier. Unless `thorough`, a
+    pose that grey levels do not bear out at all is left unjudged."""
+    by_grey = Refinement.of(measured or engine.refine(query, start))
+    candidate = verify(start, by_grey, engine.noise_px) if by_grey else None
+    if candidate and candidate.good and candidate.well_determined:
+        return Verdict(candidate)
+    if by_grey and candidate:
+        candidate = _with_render(engine, query, start, by_grey) or candidate
+        if candidate.good:
+            return Verdict(candidate)
+    elif not thorough:
+        return None
+    return _by_orientation(engine, query, start, candidate)
+
+
+def sketch(engine: Engine, query: Query, estimate: Estimate) -> Candidate | None:
+    """Refine a pose that came from elsewhere, by grey levels alone. Trust only a good one."""
+    start = Hypothesis(estimate, engine.in_view(query, estimate))
+    refinement = Refinement.of(engine.refine(query, start))
+    return verify(start, refinement, engine.noise_px) if refinement else None
+
+
+def confirm(engine: Engine, query: Query, estimate: Estimate) -> Candidate | None:
+    """Examine a pose that came from elsewhere, with no keypoints at all."""
+    start = Hypothesis(estimate, engine.in_view(query, estimate))
+    verdict = examine(engine, query, start, None, thorough=True)
+    return verdict.candidate if verdict else None
+
+
+def examine_on_field(
+    engine: Engine, query: Query, dense: DenseMap, start: Hypothesis, matches: Matches
+) -> Verdict:
+    assert engine.field is not None
+    first, culler, seen = start.estimate, engine.culler, engine.in_view(query, start.estimate)
+    rows = culler.rows(first.camera, first.cam_from_map, engine.map.points[seen[seen >= 0]])
+    drawn = culler.gaussians[rows], engine.field[rows]
+    refinement = field.refine_on_field(*drawn, query, dense, first, matches)
+    noise_px = math.hypot(field.NOISE_PX, engine.noise_px)
+    candidate = verify(start, refinement, noise_px) if refinement else None
+    if candidate is None or candidate.agreement < field.MIN_AGREEMENT:
+        return Verdict()
+    # It is not called sharp, so that it is challenged in every way.
+    return Verdict(replace(candidate, as_sharp_as_map=False, confidence=MIN_CONFIDENCE))
+
+
+def _by_orientation(
+    engine: Engine, query: Query, start: Hypothesis, by_grey: Candidate | None
+) -> Verdict:
+    origin = replace(start, estimate=by_grey.estimate) if by_grey else start
+    seek, min_score = partial(engine.seek, query), engine.options.refinement.min_score
+    if (refinement := refine_by_orientation(seek, origin, min_score)) is None:
+        return Verdict()
+    evidence = Evidence.of(refinement)
+    if evidence.confidence < MIN_CONFIDENCE:
+        return Verdict(None, evidence.confidence > DOUBTFUL_CONFIDENCE, evidence.contradicts)
+    coarse = verify(start, refinement, engine.noise_px, IN_PLACE_PX)
+    # Grey levels may have failed only because they started too far off.
+    again = Refinement.of(engine.refine(query, replace(start, estimate=refinement.fit.estimate)))
+    sharp = verify(start, again, engine.noise_px) if again else None
+    sharp = max(filter(None, [by_grey, sharp]), key=lambda each: each.support, default=None)
+    if sharp and (sharp.good or not coarse or sharp.support > GREY_SHARE * coarse.support):
+        return Verdict(replace(sharp, confidence=max(sharp.confidence, evidence.confidence)))
+    if coarse is None:
+        return Verdict(recognized=True)
+    support, confidence = GREY_SHARE * coarse.support, evidence.confidence
+    return Verdict(replace(coarse, support=support, as_sharp_as_map=False, confidence=confidence))
+
+
+def _with_render(
+    engine: Engine, query: Query, start: Hypothesis, refinement: Refinement
+) -> Candidate | None:
+    options, drawn = engine.options.refinement, refinement
+    if options.render:
+        drawn = with_render(refinement, engine.map, engine.culler, query, options.min_correlation)
+    return verify(start, refitted(drawn, engine.noise_px), engine.noise_px) if drawn else None
