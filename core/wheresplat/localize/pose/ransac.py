@@ -1,6 +1,6 @@
 """First poses from the matches, by PnP-RANSAC."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
