@@ -18,7 +18,8 @@ PROMISING_RATIO = 1.1  # likewise: it is worth seeking one from the start
 GROSS_FOCAL = 0.12  # a log ratio; beyond it, a well-determined estimate need only fit better
 RECALIBRATION_INLIERS = 30  # so many that lead to no pose cast doubt on the given camera
 MIRROR_RATIO = 1.1  # a mirror image that agrees this much better shows the photo to be mirrored
-FIELD_MIRROR_RATIO = 0.7  # the field alone can barely tell: it must clearly prefer the photo
+FAINT_MIRROR_RATIO = 0.8  # faint evidence can barely tell: it must clearly prefer the photo
+MIRROR_INLIER_SHARE = 0.2  # the real view may be far from any keyframe, and its mirror image near
 FIELD_INLIERS = 120  # that lead to no pose earn a try on the field; fewer hardly ever pass it
 
 
@@ -64,20 +65,19 @@ def _try_the_mirror(engine: Engine, found: Findings, watch: Stopwatch) -> Findin
     if not found.candidates or found.candidates[0].clear:
         return found
     best, same, flipped = found.candidates[0], -found.lead.roll, Findings(found.query.mirrored())
-    attempt = replace(found.lead, floor=max(MIN_INLIERS, best.inliers / 2))
-    rolls = [same] if best.good else dict.fromkeys(roll % 360 for roll in (0, same, same + 180))
-    for roll in rolls:
-        flipped = run(
-            engine,
-            replace(attempt, roll=roll),
-            flipped,
-            watch,
-        )
+    floor = max(MIN_INLIERS, MIRROR_INLIER_SHARE * best.inliers)
+    if best.good:
+        attempts = [replace(found.lead, roll=same, floor=floor)]
+    else:
+        rolls = dict.fromkeys(roll % 360 for roll in (0, same, same + 180))
+        attempts = [Attempt(roll=roll, on_field=found.lead.on_field, floor=floor) for roll in rolls]
+    for attempt in attempts:
+        flipped = run(engine, attempt, flipped, watch)
         if flipped.good or engine.site.extractor.rotation_invariant:
             break
     ratio = flipped.support / best.support
-    if found.lead.on_field and FIELD_MIRROR_RATIO < ratio <= MIRROR_RATIO:
-        return replace(found, candidates=())
+    if not best.good and FAINT_MIRROR_RATIO < ratio <= MIRROR_RATIO:
+        return replace(found, candidates=(), recognized=True)
     return replace(found, mirrored=ratio > MIRROR_RATIO)
 
 

@@ -79,6 +79,7 @@ def _localized(site: Map, query: Query, best: Candidate) -> Localized:
         covariance=site.world_from_map.move_covariance(covariance),
         inliers=best.inliers,
         refined=best.refined,
+        confidence=best.confidence,
         camera=camera,
         camera_source="request" if query.calibrated else "estimated",
         unrefined_cam_from_world=site.to_world(best.first.cam_from_map),

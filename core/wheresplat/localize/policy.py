@@ -88,11 +88,13 @@ def _attempts(options: PolicyOptions, found: Collection[Findings]) -> Iterator[A
     yield Attempt(options.first_scale)
     if not settled():
         yield Attempt()
-    if not settled() and inliers() <= UPRIGHT_INLIERS:
+    if inliers() <= UPRIGHT_INLIERS and not any(findings.candidates for findings in found):
         yield Attempt(CLOSE_UP_SCALE)
     for roll in options.rolls:
         if settled() or inliers() > UPRIGHT_INLIERS:
             return
+        if roll % 90 and any(findings.candidates for findings in found):
+            continue  # only a symmetry can make a pose at one roll the rival of one at another
         yield (
             Attempt(roll=roll, share=GLANCE_SHARE)
             if roll % 90

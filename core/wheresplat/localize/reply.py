@@ -92,6 +92,7 @@ class LocalizedReply(Placement, _Answer):
     inliers: int
     refined: bool
     tracked: bool
+    confidence: float
     """Whether the pose was found from `previous`, without matching."""
     camera: CameraUsed
     earth: NotRequired[Earth]

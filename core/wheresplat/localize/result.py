@@ -41,6 +41,7 @@ class Localized:
     covariance: Floats  # (6, 6): position, then rotation about the world's axes
     inliers: int
     refined: bool
+    confidence: float  # that the place is right, from 0.8 to 1
     camera: Camera  # in the pixels of the photo as sent
     camera_source: CameraSource
     unrefined_cam_from_world: Pose  # PnP's pose, to measure what refinement adds
@@ -64,6 +65,7 @@ class Localized:
             "covariance": covariance.tolist(),
             "inliers": self.inliers,
             "refined": self.refined,
+            "confidence": self.confidence,
             "tracked": self.tracked,
             "camera": {
                 "model": camera.model,

@@ -116,5 +116,6 @@ def _fuse(place: dict[int, Candidate], offsets: list[Pose], camera: Camera) -> C
         covariance=covariance,
         inliers=sum(candidate.inliers for candidate in place.values()),
         confirmed=base.confirmed & (lead == 0),
+        confidence=max(candidate.confidence for candidate in place.values()),
         support=sum(candidate.support for candidate in place.values()),
     )

@@ -14,7 +14,7 @@ from wheresplat.localize.options import LocalizeOptions, PolicyOptions, Refineme
 from wheresplat.localize.query import Upload
 from wheresplat.localize.stopwatch import Stopwatch
 
-NO_PATCH_MATCHES = RefinementOptions(min_correlation=1.1)
+NO_PATCH_MATCHES = RefinementOptions(min_correlation=1.1, min_score=9)
 
 
 def spy(monkeypatch, owner, name, argument):

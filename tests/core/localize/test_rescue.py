@@ -11,7 +11,7 @@ from wheresplat.io.photos import read_photo
 from wheresplat.localize.atlas import Signature, localize_among
 from wheresplat.localize.options import LocalizeOptions, RefinementOptions
 
-NO_PATCH_MATCHES = LocalizeOptions(refinement=RefinementOptions(min_correlation=1.1))
+NO_PATCH_MATCHES = LocalizeOptions(refinement=RefinementOptions(min_correlation=1.1, min_score=9))
 
 
 @pytest.fixture(scope="module")
