@@ -15,8 +15,8 @@ from wheresplat.kernels.algebra import Vector, dot, minus, mix, scaled, times, u
 from wheresplat.kernels.estimate import FX, FY, axis, centre, in_camera, is_set, project, stopped
 from wheresplat.kernels.language import helper, kernel, raise_to, threaded_kernel
 
-MIN_RAY_COSINE = math.cos(math.radians(45))
-MAX_STRETCH = 2.5  # of a patch's side, from a keyframe to the query
+MIN_RAY_COSINE = math.cos(math.radians(75))
+MAX_STRETCH = 4.0  # of a patch's side, from a keyframe to the query
 MIN_FACING_COSINE = 0.1
 CELL, BLOCK = 8, 4  # a cell of so many px holds one landmark; blocks of cells take turns
 NEAR, LOCALITY = 0.02, 6  # an observation weighs (unlikeness + NEAR) ^ -LOCALITY

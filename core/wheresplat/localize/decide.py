@@ -23,6 +23,9 @@ def decide(site: Map, findings: Findings, prior: Prior | None = None) -> Result:
     if not candidates:
         if problem := flaw(query.picture):
             return NotLocalized(Reason.POOR_IMAGE, problem)
+        if findings.recognized:
+            message = "The place looks mapped, but too little of the photo bears a pose out."
+            return NotLocalized(Reason.WEAK_GEOMETRY, message)
         return NotLocalized(Reason.UNKNOWN_PLACE, "The photo shows no place that is mapped.")
     if findings.mirrored:
         message = "The photo fits the map better when flipped. Send it unmirrored."
@@ -76,6 +79,7 @@ def _localized(site: Map, query: Query, best: Candidate) -> Localized:
         covariance=site.world_from_map.move_covariance(covariance),
         inliers=best.inliers,
         refined=best.refined,
+        confidence=best.confidence,
         camera=camera,
         camera_source="request" if query.calibrated else "estimated",
         unrefined_cam_from_world=site.to_world(best.first.cam_from_map),

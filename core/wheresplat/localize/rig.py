@@ -8,9 +8,9 @@ from scipy.spatial.transform import Rotation
 
 from wheresplat.arrays import Floats
 from wheresplat.geometry import Camera, Pose
-from wheresplat.localize.attempt import confirm
 from wheresplat.localize.decide import decide
 from wheresplat.localize.engine import Engine
+from wheresplat.localize.examine import confirm
 from wheresplat.localize.findings import Findings
 from wheresplat.localize.hints import Prior
 from wheresplat.localize.policy import search_one
@@ -116,5 +116,6 @@ def _fuse(place: dict[int, Candidate], offsets: list[Pose], camera: Camera) -> C
         covariance=covariance,
         inliers=sum(candidate.inliers for candidate in place.values()),
         confirmed=base.confirmed & (lead == 0),
+        confidence=max(candidate.confidence for candidate in place.values()),
         support=sum(candidate.support for candidate in place.values()),
     )

@@ -18,6 +18,7 @@ REGIONS = 8  # a side
 # Agreement is the share of the corners that should be visible which are found where they should be.
 # A photo of another place scores under 0.05; a mirrored photo of a symmetric place can score 0.5.
 MIN_AGREEMENT, GOOD_AGREEMENT, CLEAR_AGREEMENT = 0.15, 0.3, 0.45
+EVEN_AGREEMENT, AGREEMENT_WEIGHT = 0.215, 4.4  # of its odds, fitted as those of `evidence.py` are
 MIN_RENDER_AGREEMENT = 0.08
 MIN_CORNERS = 20
 MIN_REGIONS = 5
@@ -40,6 +41,7 @@ class Candidate:
     as_sharp_as_map: bool
     focal_change: float  # the log factor by which the patches would change a given focal length
     focal_deviation: float  # of its logarithm, were it or is it estimated
+    confidence: float  # that the place is right
     inliers: int = 0  # keypoint matches; for a tracked frame, landmarks found in place
 
     @property
@@ -82,7 +84,12 @@ class Candidate:
         return self.estimate.step_px(other, self.points) < SAME_PLACE_PX
 
 
-def verify(start: Hypothesis, refinement: Refinement, map_noise_px: float) -> Candidate | None:
+def verify(
+    start: Hypothesis,
+    refinement: Refinement,
+    map_noise_px: float,
+    in_place_px: float = CONFIRMED_PX,
+) -> Candidate | None:
     """None if too little of the photo agrees, or only a small part of it."""
     first, fit, table = start.estimate, refinement.fit, refinement.expected
     held_out = table[table[:, WEIGHT] == 0]
@@ -90,7 +97,7 @@ def verify(start: Hypothesis, refinement: Refinement, map_noise_px: float) -> Ca
     kept = start.inliers and _cost(first, held_out) <= _cost(fit.estimate, held_out)
     estimate = first if kept else fit.estimate
     points, corners, misses = table[:, :3].copy(), table[:, CORNERNESS], residuals(estimate, table)
-    in_place = misses < max(CONFIRMED_PX, CONFIRMED_NOISE * map_noise_px)
+    in_place = misses < max(in_place_px, CONFIRMED_NOISE * map_noise_px)
     confirmed = corners * in_place
     regions = estimate.regions(estimate.project(points), REGIONS)
     agreeing, expected = np.bincount(regions, confirmed), np.bincount(regions, corners)
@@ -116,15 +123,9 @@ def verify(start: Hypothesis, refinement: Refinement, map_noise_px: float) -> Ca
         as_sharp_as_map=fit.as_sharp_as(map_noise_px),
         focal_change=doubt.focal_change,
         focal_deviation=doubt.focal_deviation,
+        confidence=1 / (1 + (EVEN_AGREEMENT / agreement) ** AGREEMENT_WEIGHT),
     )
     return candidate if candidate.refined else candidate.covering(fit.estimate)
-
-
-def could_pass(refinement: Refinement) -> bool:
-    """Whether enough corners were found at all, wherever they were."""
-    table = refinement.expected
-    found = residuals(refinement.fit.estimate, table) < SAME_PLACE_PX
-    return bool(table[found, CORNERNESS].sum() >= MIN_CORNERS)
 
 
 def same_focal(log_ratio: float, deviation: float) -> bool:
