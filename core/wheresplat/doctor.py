@@ -13,7 +13,7 @@ from wheresplat.geometry import Pose
 from wheresplat.localize.engine import Engine
 from wheresplat.localize.localizer import Localizer
 from wheresplat.localize.result import Localized, Result
-from wheresplat.localize.warm_up import NUDGE, difference
+from wheresplat.localize.warm_up import NUDGE, difference, richest_keyframe
 from wheresplat.maps.index import PRODUCT_UP_TO
 from wheresplat.maps.map import Map
 from wheresplat.maps.parts import Keyframe
@@ -47,7 +47,7 @@ def diagnose(site: Map, device: str = "auto") -> Diagnosis:
     """Its photo is the keyframe that shows the most landmarks."""
     chosen, why = explain_device(device)
     localizer = Localizer(site, device=str(chosen))
-    keyframe = site.keyframes[np.bincount(site.observations.keyframes).argmax()]
+    keyframe = richest_keyframe(localizer.engine)
     problems, median_ms = {"warm_up": _problem(localizer.warm_up)}, {}
     for name, previous in ("query", None), ("tracking", NUDGE @ keyframe.cam_from_map):
         times: list[float] = []

@@ -44,10 +44,11 @@ def run(engine: Engine, attempt: Attempt, found: Findings, watch: Stopwatch) -> 
         first, ready, measured = hypothesis.estimate, measured, None
         if _is_known(engine, hypothesis, found):
             continue
-        if dense:
-            verdict = examine_on_field(engine, query, dense, hypothesis, matches)
-        else:
-            verdict = examine(engine, query, hypothesis, ready, thorough=attempt.whole)
+        verdict = (
+            examine_on_field(engine, query, dense, hypothesis, matches)
+            if dense
+            else examine(engine, query, hypothesis, ready, thorough=attempt.whole)
+        )
         if verdict is None:
             continue
         candidate = verdict.candidate

@@ -12,12 +12,12 @@ from wheresplat.features import make_extractor
 from wheresplat.geometry.picture import lookup
 from wheresplat.kernels.host import HOST
 from wheresplat.localize.fast_path import FastPath
+from wheresplat.localize.keyframes import DecodedKeyframes
 from wheresplat.localize.matching.matches import View
 from wheresplat.localize.options import LocalizeOptions
 from wheresplat.localize.pose.estimate import Estimate
 from wheresplat.localize.pose.ransac import Hypothesis
 from wheresplat.localize.query import Query, Scale, Upload, make_query
-from wheresplat.localize.refinement.keyframes import DecodedKeyframes
 from wheresplat.localize.refinement.landmark_patches import Measured, Search, Target
 from wheresplat.localize.resident import Resident, scene_of
 from wheresplat.localize.stages import Proposal, Propose, Refine, Seek
@@ -79,6 +79,10 @@ class Engine:
         other = copy.copy(self)
         other.fast = fast
         return other
+
+    def hypothesis(self, query: Query, estimate: Estimate) -> Hypothesis:
+        """For a pose that came from elsewhere, and so has no inliers."""
+        return Hypothesis(estimate, self.in_view(query, estimate))
 
     def in_view(self, query: Query, estimate: Estimate) -> Ints:
         """Some landmarks of the keyframes most like the estimate; -1 for those out of its view."""

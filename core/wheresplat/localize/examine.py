@@ -18,6 +18,7 @@ from wheresplat.localize.verification.candidate import Candidate, verify
 from wheresplat.localize.verification.evidence import DOUBTFUL_CONFIDENCE, MIN_CONFIDENCE, Evidence
 
 GREY_SHARE = 0.5  # of the patches that orientations find, that grey levels do where both are few
+RESTART_GAIN = 1.2  # in support, that grey levels need from a second start to replace the first
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,14 +48,14 @@ def examine(
 
 def sketch(engine: Engine, query: Query, estimate: Estimate) -> Candidate | None:
     """Refine a pose that came from elsewhere, by grey levels alone. Trust only a good one."""
-    start = Hypothesis(estimate, engine.in_view(query, estimate))
+    start = engine.hypothesis(query, estimate)
     refinement = Refinement.of(engine.refine(query, start))
     return verify(start, refinement, engine.noise_px) if refinement else None
 
 
 def confirm(engine: Engine, query: Query, estimate: Estimate) -> Candidate | None:
     """Examine a pose that came from elsewhere, with no keypoints at all."""
-    start = Hypothesis(estimate, engine.in_view(query, estimate))
+    start = engine.hypothesis(query, estimate)
     verdict = examine(engine, query, start, None, thorough=True)
     return verdict.candidate if verdict else None
 
@@ -88,8 +89,9 @@ def _by_orientation(
     coarse = verify(start, refinement, engine.noise_px, IN_PLACE_PX)
     # Grey levels may have failed only because they started too far off.
     again = Refinement.of(engine.refine(query, replace(start, estimate=refinement.fit.estimate)))
-    sharp = verify(start, again, engine.noise_px) if again else None
-    sharp = max(filter(None, [by_grey, sharp]), key=lambda each: each.support, default=None)
+    sharp = verify(start, refitted(again, engine.noise_px), engine.noise_px) if again else None
+    if by_grey and not (sharp and sharp.support > RESTART_GAIN * by_grey.support):
+        sharp = by_grey
     if sharp and (sharp.good or not coarse or sharp.support > GREY_SHARE * coarse.support):
         return Verdict(replace(sharp, confidence=max(sharp.confidence, evidence.confidence)))
     if coarse is None:
@@ -101,7 +103,8 @@ def _by_orientation(
 def _with_render(
     engine: Engine, query: Query, start: Hypothesis, refinement: Refinement
 ) -> Candidate | None:
-    options, drawn = engine.options.refinement, refinement
+    options = engine.options.refinement
+    drawn: Refinement | None = refinement
     if options.render:
         drawn = with_render(refinement, engine.map, engine.culler, query, options.min_correlation)
     return verify(start, refitted(drawn, engine.noise_px), engine.noise_px) if drawn else None

@@ -14,7 +14,7 @@ import torch
 from wheresplat.features.sift import Sift
 from wheresplat.kernels.graphs import Graph, Stream
 from wheresplat.kernels.tensors import arrays_in
-from wheresplat.localize.refinement.keyframes import DecodedKeyframes, ResidentKeyframes
+from wheresplat.localize.keyframes import DecodedKeyframes, ResidentKeyframes
 from wheresplat.localize.resident import Resident
 from wheresplat.localize.stages import Propose, Refine, Seek
 from wheresplat.maps.index import ProductIndex
@@ -30,7 +30,7 @@ Streams = LifoQueue[Stream]  # those that are free, so that a lone worker keeps 
 
 class FastPath:
     def __init__(
-        self, site: Resident, keyframes: DecodedKeyframes, streams: Callable[[], Streams]
+        self, name: str, site: Resident, keyframes: DecodedKeyframes, streams: Callable[[], Streams]
     ) -> None:
         self.failure: str | None = None  # why it has been given up
         self.sightings = 1  # that earn a graph
@@ -38,7 +38,7 @@ class FastPath:
         self.matches = isinstance(site.index.whole, ProductIndex) and not (
             site.index.votes or isinstance(site.extractor, Sift)
         )
-        self._lock = threading.Lock()
+        self._name, self._lock = name, threading.Lock()
         self._counts: Counter[Hashable] = Counter()
         self._admitted: set[Hashable] = set()
         self._graphs: dict[Stream, dict[Hashable, Graph]] = {}
@@ -68,7 +68,7 @@ class FastPath:
 
     def give_up(self, reason: str) -> None:
         self.failure = reason
-        log.warning("Queries take the plain path on this GPU, which is slower: %s", reason)
+        log.warning("Queries of %r take the slower, plain path on this GPU: %s", self._name, reason)
 
     def _admit(self, key: Hashable) -> bool:
         """Internet photos each have their own size, and a capture costs several queries."""

@@ -19,7 +19,7 @@ from wheresplat.io.photos import MAX_SIDE, MIN_SIDE, Photo, decode_photo, read_p
 from wheresplat.kernels.patches import SIZE
 from wheresplat.localize.hints import Numbers, read_gravity
 from wheresplat.localize.pose.estimate import Estimate
-from wheresplat.localize.refinement.pyramid import make_pyramid
+from wheresplat.localize.pyramid import make_pyramid
 from wheresplat.maps.map import Map
 
 Image = bytes | str | PathLike[str] | Pixels

@@ -92,8 +92,9 @@ class LocalizedReply(Placement, _Answer):
     inliers: int
     refined: bool
     tracked: bool
-    confidence: float
     """Whether the pose was found from `previous`, without matching."""
+    confidence: float
+    """From 0.8 to 1: how far the photo bears the place out, against chance and look-alikes."""
     camera: CameraUsed
     earth: NotRequired[Earth]
     map_from_tracking: NotRequired[Frame]

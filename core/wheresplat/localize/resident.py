@@ -8,7 +8,7 @@ import torch
 from wheresplat.features import Extractor
 from wheresplat.kernels.landmarks import Scene
 from wheresplat.kernels.queue import Array
-from wheresplat.localize.refinement.keyframes import Keyframes
+from wheresplat.localize.keyframes import Keyframes
 from wheresplat.maps.covisibility import Covisibility
 from wheresplat.maps.landmark_index import LandmarkIndex
 from wheresplat.maps.map import Map

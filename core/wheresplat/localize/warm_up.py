@@ -1,6 +1,7 @@
 """Making an engine ready, and proving its fast path on a keyframe before any query takes it."""
 
 from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 import torch
@@ -12,10 +13,12 @@ from wheresplat.localize.engine import Engine
 from wheresplat.localize.fast_path import SIGHTINGS, FastPath, Streams, streams_of
 from wheresplat.localize.findings import Attempt
 from wheresplat.localize.policy import search_one
-from wheresplat.localize.pose.ransac import Hypothesis, hypotheses
+from wheresplat.localize.pose.ransac import hypotheses
 from wheresplat.localize.query import Query, Upload
+from wheresplat.localize.refinement.orientations import refine_by_orientation
 from wheresplat.localize.refinement.refinement import Refinement, with_render
 from wheresplat.localize.stopwatch import Stopwatch
+from wheresplat.maps.parts import Keyframe
 
 NUDGE = Pose.from_quaternion([1, 0.002, -0.002, 0.001], [0, 0, 0])  # by a few pixels
 SAME_PX = 0.05  # that two paths' poses may move the median landmark
@@ -28,13 +31,14 @@ def warm_up(engine: Engine) -> None:
     search_one(engine, upload, query, Stopwatch())
     if refinement := _tracked(engine, query, pose):
         with_render(refinement, engine.map, engine.culler, query, 0)
+    _sought(engine, query, pose)
 
 
 def checked_fast_path(
     engine: Engine, device: torch.device, streams: Callable[[torch.device], Streams] = streams_of
 ) -> FastPath:
     """If it fails, or differs from the plain path, it is given up and says why."""
-    fast = FastPath(engine.site, engine.keyframes, lambda: streams(device))
+    fast = FastPath(engine.map.name, engine.site, engine.keyframes, lambda: streams(device))
     if (problem := difference(engine, engine.through(fast))) and not fast.failure:
         fast.give_up(f"on a keyframe, the fast one differs in {problem}")
     fast.sightings = SIGHTINGS
@@ -47,14 +51,21 @@ def difference(reference: Engine, engine: Engine) -> str | None:
     mirrored = query.mirrored()  # a graph must be checked on another picture than it captured
     _matched(engine, mirrored)
     _tracked(engine, mirrored, pose)
+    _sought(engine, mirrored, pose)
     (expected, matched), (inliers, found) = (_matched(each, query) for each in both)
     if not _close(expected, inliers):
         return f"its inliers: {inliers}, not {expected}"
-    return _unlike(matched, found) or _unlike(*(_tracked(each, query, pose) for each in both))
+    tracked, sought = ([step(each, query, pose) for each in both] for step in (_tracked, _sought))
+    return _unlike(matched, found) or _unlike(*tracked) or _unlike(*sought)
+
+
+def richest_keyframe(engine: Engine) -> Keyframe:
+    """The one that shows the most landmarks."""
+    return engine.map.keyframes[int(engine.site.covisibility.landmarks.lengths.argmax())]
 
 
 def _keyframe(engine: Engine) -> tuple[Upload, Query, Pose]:
-    keyframe = engine.map.keyframes[engine.site.covisibility.landmarks.lengths.argmax()]
+    keyframe = richest_keyframe(engine)
     upload = Upload.read(keyframe.jpeg, keyframe.camera, None, None, engine.scale.area)
     return upload, engine.query(upload), keyframe.cam_from_map
 
@@ -68,9 +79,16 @@ def _matched(engine: Engine, query: Query) -> tuple[int, Refinement | None]:
 
 
 def _tracked(engine: Engine, query: Query, pose: Pose) -> Refinement | None:
-    start = query.estimate(NUDGE @ pose)
-    hypothesis = Hypothesis(start, engine.in_view(query, start))
-    return Refinement.of(engine.refine(query, hypothesis))
+    return Refinement.of(
+        engine.refine(query, engine.hypothesis(query, query.estimate(NUDGE @ pose)))
+    )
+
+
+def _sought(engine: Engine, query: Query, pose: Pose) -> Refinement | None:
+    start = engine.hypothesis(query, query.estimate(NUDGE @ pose))
+    return refine_by_orientation(
+        partial(engine.seek, query), start, engine.options.refinement.min_score
+    )
 
 
 def _unlike(expected: Refinement | None, found: Refinement | None) -> str | None:

@@ -2,7 +2,6 @@
 
 from dataclasses import replace
 
-import cv2
 import numpy as np
 import pytest
 
@@ -11,13 +10,14 @@ from wheresplat.evaluation.poses import score
 from wheresplat.io.photos import read_photo
 from wheresplat.localize.options import LocalizeOptions, RefinementOptions
 from wheresplat.localize.verification.evidence import MIN_CONFIDENCE, Evidence
+from wheresplat_mapping.synthetic import Room
 
 
 def at_night(query):
     """Grainy, and with the bright side of many edges now the dark one."""
     grey = read_photo(query.path, colour=False).pixels.astype(float)
     lit = np.abs(grey - np.quantile(grey, 0.3))
-    grain = np.random.default_rng(0).normal(0, 28, grey.shape)
+    grain = np.random.default_rng(0).normal(0, 50, grey.shape)
     return (60 + 1.5 * lit + grain).clip(0, 255).astype(np.uint8)
 
 
@@ -35,9 +35,13 @@ def test_orientations_find_poses_that_grey_levels_do_not(site, queries):
 
 def test_a_place_that_shares_only_a_part_with_the_map_is_refused(localizer, queries):
     """As another floor shares its lifts. The same part alone, with the rest masked, is enough."""
-    for query in queries[:3]:
+    other_room = Room(1)
+    for query, elsewhere in zip(queries[:3], other_room.query_poses(3), strict=True):
         photo = read_photo(query.path, colour=False).pixels
-        other, shared = cv2.flip(photo, -1), np.zeros(photo.shape, bool)
+        other, shared = (
+            other_room.photograph(query.camera, elsewhere)[..., 1].copy(),
+            np.zeros(photo.shape, bool),
+        )
         shared[90:270, 150:330] = True
         other[shared] = photo[shared]
         assert not isinstance(localizer.localize(other, query.camera), Localized)

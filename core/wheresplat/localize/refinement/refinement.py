@@ -67,13 +67,15 @@ def refitted(refinement: Refinement, map_noise_px: float) -> Refinement:
         return refinement
     table = table[np.isfinite(table[:, U]) & (table[:, WEIGHT] > 0)][:REFIT_PATCHES]
     threshold = REFIT_NOISE * map_noise_px + REFIT_PX
-    if start := consensus(fit.estimate, table, threshold):
-        if other := fit_pose(start, fit.table[residuals(start, fit.table) < 2 * threshold]):
-            # Both are judged on all the patches, and the dissenters still widen the covariance.
-            ours, theirs = (quantile(residuals(f.estimate, table)) for f in (fit, other))
-            if theirs <= REFIT_GAIN * ours:
-                fit = replace(other, noise_px=max(other.noise_px, theirs))
-    return replace(refinement, fit=fit)
+    if (start := consensus(fit.estimate, table, threshold)) is None:
+        return refinement
+    if (other := fit_pose(start, fit.table[residuals(start, fit.table) < 2 * threshold])) is None:
+        return refinement
+    # Both are judged on all the patches, and the dissenters still widen the covariance.
+    ours, theirs = (quantile(residuals(f.estimate, table)) for f in (fit, other))
+    if theirs > REFIT_GAIN * ours:
+        return refinement
+    return replace(refinement, fit=replace(other, noise_px=max(other.noise_px, theirs)))
 
 
 def _local_means(values: Floats, pixels: Floats, places: Floats, reach: float) -> Floats:

@@ -13,8 +13,8 @@ from wheresplat.geometry import Camera
 from wheresplat.kernels.measure import STEPS, level_size
 from wheresplat.localize.pose.estimate import Estimate
 from wheresplat.localize.pose.fit import measurements
+from wheresplat.localize.pyramid import pyramid_level
 from wheresplat.localize.query import Query
-from wheresplat.localize.refinement.pyramid import pyramid_level
 from wheresplat.splats import Gaussians, render
 from wheresplat.splats.lighting import fit_appearance, over_background
 

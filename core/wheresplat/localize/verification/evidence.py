@@ -1,8 +1,8 @@
 """Weighing what agrees with a pose against what should have.
 
-At night a fifth of the corners are found in place, all of them faintly. On another floor of the same
-building as many are found, but sharply: the light is the same, so the rest should have been too.
-The odds are a logistic regression on right poses and wrong ones, look-alikes included.
+At night a fifth of the corners are found in place, all of them faintly. On another floor of the
+same building as many are found, but sharply: the light is the same, so the rest should have been
+too. The odds are a logistic regression on right poses and wrong ones, look-alikes included.
 """
 
 import math
@@ -17,7 +17,7 @@ PRIOR_CORNERS, PRIOR_AGREEING = 20, 0.5  # a few corners that agree may do so by
 EVEN_AGREEMENT, AGREEMENT_WEIGHT = 0.123, 9.4  # log odds for each unit of log agreement
 FAINT_SCORE, SCORE_WEIGHT = 0.45, 32.0  # likewise against, for each unit of score above that
 MIN_CONFIDENCE = 0.8
-DOUBTFUL_CONFIDENCE = 0.3  # from which the place counts as recognized
+DOUBTFUL_CONFIDENCE = 0.5  # from which the place counts as recognized
 
 
 @dataclass(frozen=True)

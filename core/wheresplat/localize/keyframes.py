@@ -11,7 +11,7 @@ from wheresplat.errors import InputError
 from wheresplat.io.photos import decode_photo
 from wheresplat.kernels.measure import Pyramids
 from wheresplat.kernels.queue import Array
-from wheresplat.localize.refinement.pyramid import make_pyramid, pyramid_size
+from wheresplat.localize.pyramid import make_pyramid, pyramid_size
 from wheresplat.maps.parts import Keyframe
 
 CACHED_KEYFRAMES = 400
