@@ -146,15 +146,19 @@ def claim_cells(
     estimate: Floats,
     scene: Scene,
     winners: Ints,
+    bits: int,
     stride: int,
     interior: Mask,
     cells: Ints,
 ) -> None:
-    """Of every few of the winners' landmarks, each cell keeps the one that most keyframes saw."""
-    keyframe = winners[item % len(winners)]
+    """Of every few of the winners' landmarks, each cell keeps the one that most keyframes saw.
+
+    An item's low bits count through one winner's landmarks.
+    """
+    keyframe = winners[item >> bits]
     if stopped(estimate) or keyframe < 0:
         return
-    row = scene.keyframe_starts[keyframe] + item // len(winners) * stride
+    row = scene.keyframe_starts[keyframe] + (item & (1 << bits) - 1) * stride
     if row >= scene.keyframe_starts[keyframe + 1]:
         return
     landmark = scene.keyframe_landmarks[row]

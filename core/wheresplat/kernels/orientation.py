@@ -23,6 +23,7 @@ FIELD, SCORES = STRIDE * WIDEST, STRIDE * SHIFTS
 TEMPLATE_FIELD = 320  # at least STRIDE * SIDE, in whole vectors
 SOFTNESS = f32(0.5)  # of the mean squared gradient: weaker ones count for less
 FAINT = f32(4.0)  # grey levels squared, across two samples
+CLIPPED = 2  # grey levels
 POSITION_NOISE = f32(0.04)  # samples^2, of a peak whose score halves in one sample
 
 # The centre, its covariance in px^2, the peak's score, and how round the template's own peak is.
@@ -82,7 +83,8 @@ def search(source: Image, x: f32, y: f32, axes: Axes, target: Image, u: f32, v: 
         along, across = along + cosines[p], across + sines[p]
         length += f32(math.sqrt(cosines[p] * cosines[p] + sines[p] * sines[p]))
     roundness = ONE - (along * along + across * across) / (length * length)
-    roundness *= roundness
+    # Where the photo is burnt out or black, it says nothing for the patch or against it.
+    roundness *= roundness if CLIPPED < bilinear(target, u, v) < 255 - CLIPPED else ZERO
     row, column, peak = best // STRIDE, best % STRIDE, scores[best]
     if not (0 < row < SHIFTS - 1 and 0 < column < SHIFTS - 1 and peak > 0):
         return u, v, (ONE, ZERO, ONE), ZERO, roundness

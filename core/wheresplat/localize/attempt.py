@@ -75,7 +75,8 @@ def view_for(engine: Engine, query: Query, attempt: Attempt) -> tuple[View, int]
     pixels, invariant = query.picture.pixels, engine.site.extractor.rotation_invariant
     degrees = 0 if invariant else (query.upright_degrees + attempt.roll) % 360
     usual = max(MIN_KEYPOINTS, pixels.size / engine.options.matching.pixels_per_keypoint)
-    count = round(usual * attempt.scale * attempt.share)
+    # An upright photo is likelier, so it gets more keypoints than its reduced area would.
+    count = round(usual * attempt.share * attempt.scale ** (2 if attempt.roll else 1))
     return view_of(pixels, attempt.scale, degrees, attempt.share), count
 
 

@@ -21,7 +21,7 @@ Shortlist = Callable[[Attempt, Found], Iterable[str]]
 GLANCE_SHARE = 0.2  # of the picture, at a diagonal roll, which cuts its corners off in any case
 CLOSE_UP_SCALE = 0.35  # for a photo from a third of the distance that the place was mapped from
 CHANCE_INLIERS = 22  # that a photo of another place seldom exceeds
-UPRIGHT_INLIERS = 120  # so many are found only at about the right roll
+UPRIGHT_INLIERS = 120  # so many are found only at about the right roll and scale
 CONTENDER_SHARE = 0.5  # of the best map's inliers
 
 
@@ -93,8 +93,6 @@ def _attempts(options: PolicyOptions, found: Collection[Findings]) -> Iterator[A
     for roll in options.rolls:
         if settled() or inliers() > UPRIGHT_INLIERS:
             return
-        if roll % 90 and any(findings.candidates for findings in found):
-            continue  # only a symmetry can make a pose at one roll the rival of one at another
         yield (
             Attempt(roll=roll, share=GLANCE_SHARE)
             if roll % 90

@@ -42,7 +42,7 @@ def test_a_place_that_shares_only_a_part_with_the_map_is_refused(localizer, quer
             other_room.photograph(query.camera, elsewhere)[..., 1].copy(),
             np.zeros(photo.shape, bool),
         )
-        shared[90:270, 150:330] = True
+        shared[105:255, 165:315] = True
         other[shared] = photo[shared]
         assert not isinstance(localizer.localize(other, query.camera), Localized)
         masked = localizer.localize(other, query.camera, mask=shared)

@@ -15,7 +15,7 @@ from wheresplat.localize.resident import Resident
 
 KEYFRAMES = 8  # that one query takes templates from
 PROBES = 100  # landmarks that choose those keyframes
-CONSIDERED = 8  # of a keyframe's landmarks, for each that is wanted
+CONSIDERED = 1500  # of a keyframe's landmarks, for a coarse pass
 COARSE_PATCHES, COARSE_STEPS = 200, 3
 FINE_PATCHES = 1000  # at least
 LEVELS = (8, 3), (4, 3), (2, 1)  # reductions, each with the most passes that it takes
@@ -127,9 +127,10 @@ def _choose(
     rows, columns = (-(-side // landmarks.CELL) for side in interior.shape)
     cells, turns = queue.zeros((rows, columns), np.int64), queue.zeros(rows * columns, np.float32)
     longest = int(site.covisibility.landmarks.lengths.max())
-    stride = max(1, longest // (CONSIDERED * count))
-    claiming = estimate, site.scene, election.winners, stride, interior, cells
-    queue.launch(landmarks.claim_cells, KEYFRAMES * -(-longest // stride), *claiming)
+    stride = max(1, longest // CONSIDERED) if count < FINE_PATCHES else 1
+    bits = (longest // stride).bit_length()
+    claiming = estimate, site.scene, election.winners, bits, stride, interior, cells
+    queue.launch(landmarks.claim_cells, KEYFRAMES << bits, *claiming)
     queue.launch(landmarks.take_turns, len(turns), cells, turns)
     order = queue.argsort(turns, count)
     count = len(order)

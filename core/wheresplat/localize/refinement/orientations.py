@@ -4,6 +4,7 @@ Most such patches are found in the wrong place, and evenly round the estimate, w
 hold a fit still. So each pass takes the pose that most of them agree on.
 """
 
+import math
 from collections.abc import Callable
 from dataclasses import replace
 
@@ -21,6 +22,7 @@ PASSES = (4, 400), (4, 400), (2, 500), (2, 1000)  # reductions, and patches
 INLIER_SAMPLES, IN_PLACE_SAMPLES = 1.25, 1.5
 IN_PLACE_PX = IN_PLACE_SAMPLES * PASSES[-1][0]
 DRAWN_FROM, MIN_CONSENSUS = 400, 8  # patches
+EDGE_SHIFT_PX = 0.2  # by which other light moves all edges alike
 CHANCE_AGREEMENT = 0.09  # a later pass does not recover from less
 
 
@@ -42,7 +44,9 @@ def refine_by_orientation(
             return None
         estimate = max(rated, key=lambda each: rated[each])
     fit = fit_pose(estimate, found[residuals(estimate, found) < IN_PLACE_PX + reduction])
-    return Refinement(fit, table) if fit else None
+    if fit is None:
+        return None
+    return Refinement(replace(fit, noise_px=math.hypot(fit.noise_px, EDGE_SHIFT_PX)), table)
 
 
 def _agreement(estimate: Estimate, table: Floats, reduction: int) -> float:
