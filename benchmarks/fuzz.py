@@ -172,9 +172,9 @@ def use_splat(path):
 
 
 def use_map(path, photo):
-    outline = MapInfo.read(path)
-    show_summary(outline, path)
-    json.dumps([outline.describe(), outline.record], allow_nan=False)
+    info = MapInfo.read(path)
+    show_summary(info, path)
+    json.dumps([info.describe(), info.record], allow_nan=False)
     site = Map.load(path)
     result = Localizer(site, device="cpu").localize(photo.jpeg, photo.camera)
     json.dumps(result.to_dict(), allow_nan=False)

@@ -66,11 +66,11 @@ def _fidelity(
     localizer: Localizer, queries: list[KnownQuery], results: list[Result | None]
 ) -> dict[str, float | None]:
     """Of renders at the true poses, for the readable photos whose camera is known or was found."""
-    judge, found = ImageMetrics(localizer.map, localizer.device), []
+    metrics, found = ImageMetrics(localizer.map, localizer.device), []
     for query, result in zip(queries, results, strict=True):
         camera = query.camera or (result.camera if isinstance(result, Localized) else None)
         if result and camera:
-            found.append(judge.compare(query.path, camera, query.cam_from_world))
+            found.append(metrics.compare(query.path, camera, query.cam_from_world))
     return mean_fidelity(found)
 
 

@@ -81,7 +81,7 @@ class Photo:
 
     @property
     def upright_degrees(self) -> int:
-        """The anticlockwise turn that makes it upright, once flipped left to right if mirrored."""
+        """The anticlockwise roll that makes it upright, once flipped left to right if mirrored."""
         return _UPRIGHT_DEGREES.get(self.orientation, 0)
 
     def pixel_camera(self, camera: Camera) -> Camera:

@@ -45,7 +45,7 @@ class Election(NamedTuple):
     """Of the few keyframes that a query takes its templates from."""
 
     probes: Ints  # (P,) landmarks in view, which vote; -1 for none
-    turns: Floats  # (K,) radians between each keyframe's optical axis and the query's
+    axis_angles: Floats  # (K,) radians between each keyframe's optical axis and the query's
     likeness: Floats  # (K, P) float32, of each keyframe's view of each probe
     covered: Floats  # (P,) float32, the most of that among the winners so far
     gains: Floats  # (K,) what each keyframe would add; 0 for one that is out of the running
@@ -59,7 +59,7 @@ class Templates(NamedTuple):
     observations: Ints  # (N, 2)
     warps: Floats  # (N, 2, 4) float32: px of the keyframe for each px of the query, row by row
     shares: Floats  # (N,) the second one's weight, from 0 to 0.5
-    covariances: Floats  # (N, 3) px^2 in the query, from doubt about the landmark
+    covariances: Floats  # (N, 3) px^2 in the query, from the landmark's own
 
 
 @kernel
@@ -77,14 +77,14 @@ def pick_probes(_: int, estimate: Floats, seeds: Ints, election: Election) -> No
 
 
 @kernel
-def measure_turns(k: int, estimate: Floats, scene: Scene, election: Election) -> None:
+def measure_axis_angles(k: int, estimate: Floats, scene: Scene, election: Election) -> None:
     cosine = dot(axis(estimate, 2), vector(scene.projections[k], 2))
-    election.turns[k], election.slots[k] = math.acos(min(max(cosine, -1.0), 1.0)), -1
+    election.axis_angles[k], election.slots[k] = math.acos(min(max(cosine, -1.0), 1.0)), -1
 
 
 @helper
 def _unlikeness(
-    scene: Scene, turns: Floats, keyframe: int, point: Vector, ray: Vector, pixel_size: float
+    scene: Scene, axis_angles: Floats, keyframe: int, point: Vector, ray: Vector, pixel_size: float
 ) -> float:
     """In radians: the angles between the two rays and between the two optical axes, plus about
     half the log change of scale. Infinite if too much. The query's ray has unit length."""
@@ -94,7 +94,7 @@ def _unlikeness(
     ratio *= pixel_size
     if not (cosine > MIN_RAY_COSINE and 1 / MAX_STRETCH < ratio < MAX_STRETCH):
         return math.inf
-    return float(math.sqrt(2 - 2 * cosine) + turns[keyframe] + abs(ratio - 1) / (ratio + 1))
+    return float(math.sqrt(2 - 2 * cosine) + axis_angles[keyframe] + abs(ratio - 1) / (ratio + 1))
 
 
 @helper
@@ -113,7 +113,7 @@ def compare_views(p: int, estimate: Floats, scene: Scene, election: Election) ->
     ray, pixel_size = _sight(estimate, point)
     for row in range(scene.starts[landmark], scene.starts[landmark + 1]):
         k = scene.seen_by[row]
-        unlikeness = _unlikeness(scene, election.turns, k, point, ray, pixel_size)
+        unlikeness = _unlikeness(scene, election.axis_angles, k, point, ray, pixel_size)
         election.likeness[k, p], election.gains[k] = 1 / (0.1 + unlikeness), 1.0
 
 
@@ -246,7 +246,7 @@ def choose_templates(
     best, second, best_weight, second_weight = -1, -1, 0.0, 0.0
     for row in range(scene.starts[landmark], scene.starts[landmark + 1]):
         k = scene.seen_by[row]
-        unlikeness = _unlikeness(scene, election.turns, k, point, ray, pixel_size)
+        unlikeness = _unlikeness(scene, election.axis_angles, k, point, ray, pixel_size)
         if unlikeness == math.inf:
             continue
         weight = (1 / (unlikeness + NEAR)) ** LOCALITY

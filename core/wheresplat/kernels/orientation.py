@@ -83,12 +83,13 @@ def search(source: Image, x: f32, y: f32, axes: Axes, target: Image, u: f32, v: 
         along, across = along + cosines[p], across + sines[p]
         length += f32(math.sqrt(cosines[p] * cosines[p] + sines[p] * sines[p]))
     roundness = ONE - (along * along + across * across) / (length * length)
-    # Where the photo is burnt out or black, it says nothing for the patch or against it.
-    roundness *= roundness if CLIPPED < bilinear(target, u, v) < 255 - CLIPPED else ZERO
+    # A blank template, or a photo that is burnt out or black there, is evidence of nothing.
+    telling = length > ONE and CLIPPED < bilinear(target, u, v) < 255 - CLIPPED
+    roundness *= roundness if telling else ZERO
     row, column, peak = best // STRIDE, best % STRIDE, scores[best]
     if not (0 < row < SHIFTS - 1 and 0 < column < SHIFTS - 1 and peak > 0):
         return u, v, (ONE, ZERO, ONE), ZERO, roundness
-    # The top of a paraboloid, whose flatness along an edge is the doubt there.
+    # The top of a paraboloid, whose flatness along an edge widens the covariance.
     left, right = scores[best - 1], scores[best + 1]
     above, below = scores[best - STRIDE], scores[best + STRIDE]
     xx, yy = f32(2.01) * peak - left - right, f32(2.01) * peak - above - below
@@ -100,4 +101,4 @@ def search(source: Image, x: f32, y: f32, axes: Axes, target: Image, u: f32, v: 
     u += f32(column - REACH) + min(max((yy * dx - xy * dy) * inverse, -ONE), ONE)
     v += f32(row - REACH) + min(max((xx * dy - xy * dx) * inverse, -ONE), ONE)
     noise = POSITION_NOISE * inverse
-    return u, v, (noise * yy, -noise * xy, noise * xx), peak, roundness
+    return u, v, (noise * yy, -noise * xy, noise * xx), min(peak, ONE), roundness

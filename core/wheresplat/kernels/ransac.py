@@ -183,10 +183,12 @@ def mark_inliers(i: int, estimate: Floats, matches: Matches, retired: Mask, inli
     for n in range(matches.landmarks.shape[1]):
         if matches.landmarks[i, n] >= 0 and not retired[i, n]:
             point, pixels = vector(matches.points[i], n), matches.pixels
-            miss = residual_px(estimate, point, pixels[i, 0], pixels[i, 1]) / estimate[INLIER_PX]
-            if miss < 1 and inliers[i] < 0:
+            residual = (
+                residual_px(estimate, point, pixels[i, 0], pixels[i, 1]) / estimate[INLIER_PX]
+            )
+            if residual < 1 and inliers[i] < 0:
                 inliers[i] = matches.landmarks[i, n]
-            retired[i, n] = miss < RETIRED
+            retired[i, n] = residual < RETIRED
 
 
 @kernel

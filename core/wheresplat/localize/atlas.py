@@ -16,7 +16,7 @@ from wheresplat.localize.engine import Engine
 from wheresplat.localize.findings import Attempt, Findings
 from wheresplat.localize.hints import Numbers
 from wheresplat.localize.localizer import Localizer
-from wheresplat.localize.policy import Found, ranked, search
+from wheresplat.localize.policy import Found, search
 from wheresplat.localize.query import Image, Query, Scale, Upload, make_query
 from wheresplat.localize.result import NotLocalized, Reason, Result
 from wheresplat.localize.stopwatch import Stopwatch
@@ -78,10 +78,14 @@ def localize_among(
     any_map = engines(next(iter(signatures)))
     if is_blank(query.picture):
         return replace(decide(any_map.map, Findings(query)), timings_ms=watch.read_ms())
-    found = search(upload, engines, shortlist, {}, any_map.options.policy, watch)
-    best = ranked(found)[0]
-    result = decide(engines(best).map, found[best])
-    close = [name for name in found if found[name].support > AMBIGUOUS_RATIO * found[best].support]
+    best, found = search(upload, engines, shortlist, {}, any_map.options.policy, watch)
+    result, support = decide(engines(best).map, found[best]), found[best].support
+    marginal = any(candidate.marginal for candidate in found[best].candidates[:1])
+    close = [
+        name
+        for name, each in found.items()
+        if each.support > AMBIGUOUS_RATIO * support > 0 or (marginal and each.doubtful)
+    ]
     if len(close) > 1 and not found[best].mirrored:
         message = f"The photo fits several maps: {', '.join(sorted(close))}. Name one."
         result = NotLocalized(Reason.AMBIGUOUS, message)

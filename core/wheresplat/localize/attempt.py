@@ -29,7 +29,10 @@ def run(engine: Engine, attempt: Attempt, found: Findings, watch: Stopwatch) -> 
     attempted = replace(attempt, floor=max(attempt.floor, floor))
     matches, poses, measured = propose(engine, query, attempted, watch)
     hypotheses = ransac.hypotheses(poses)
-    inlier_px, most = _inlier_px(attempt), max((each.inliers for each in hypotheses), default=0)
+    inlier_px, most = (
+        _inlier_px(engine, attempt),
+        max((each.inliers for each in hypotheses), default=0),
+    )
     found = replace(found, latest_inliers=most)
     if most > found.most_inliers:
         best, lead = hypotheses[0].estimate, found.lead if found.candidates else attempt
@@ -55,7 +58,7 @@ def run(engine: Engine, attempt: Attempt, found: Findings, watch: Stopwatch) -> 
         found = replace(
             found,
             examined=(*found.examined, first, *([candidate.estimate] if candidate else [])),
-            recognized=found.recognized or verdict.recognized,
+            doubtful=(*found.doubtful, *filter(None, [verdict.doubtful])),
             contradicted=found.contradicted or verdict.contradicted,
         )
         if candidate:
@@ -66,7 +69,7 @@ def run(engine: Engine, attempt: Attempt, found: Findings, watch: Stopwatch) -> 
 
 
 def propose(engine: Engine, query: Query, attempt: Attempt, watch: Stopwatch) -> Proposal:
-    start = ransac.search_row(query.estimate(ANYWHERE), _inlier_px(attempt), attempt.floor)
+    start = ransac.search_row(query.estimate(ANYWHERE), _inlier_px(engine, attempt), attempt.floor)
     return engine.propose(query, *view_for(engine, query, attempt), start, watch)
 
 
@@ -80,8 +83,8 @@ def view_for(engine: Engine, query: Query, attempt: Attempt) -> tuple[View, int]
     return view_of(pixels, attempt.scale, degrees, attempt.share), count
 
 
-def _inlier_px(attempt: Attempt) -> float:
-    return ransac.INLIER_PX / math.sqrt(attempt.scale)
+def _inlier_px(engine: Engine, attempt: Attempt) -> float:
+    return engine.options.pose.inlier_px / math.sqrt(attempt.scale)
 
 
 def _is_known(engine: Engine, hypothesis: Hypothesis, found: Findings) -> bool:

@@ -36,9 +36,10 @@ def _try_another_camera(
     if not doubts_camera(engine, found):
         return found
     unknown = Findings(engine.query(replace(upload, camera=None)))
-    refound = run(
-        engine, Attempt(roll=found.lead.roll, on_field=found.lead.on_field), unknown, watch
-    )
+    # At full size, since there are more unknowns; but a close-up matches only when reduced.
+    close_up = found.lead.scale < engine.options.policy.first_scale
+    attempt = found.lead if close_up else replace(found.lead, scale=1, share=1)
+    refound = run(engine, attempt, unknown, watch)
     if refound.candidates and _fits_better(refound, found):
         return refound
     if not found.candidates:
@@ -66,18 +67,23 @@ def _try_the_mirror(engine: Engine, found: Findings, watch: Stopwatch) -> Findin
         return found
     best, same, flipped = found.candidates[0], -found.lead.roll, Findings(found.query.mirrored())
     floor = max(MIN_INLIERS, MIRROR_INLIER_SHARE * best.inliers)
-    if best.good:
-        attempts = [replace(found.lead, roll=same, floor=floor)]
-    else:
-        rolls = dict.fromkeys(roll % 360 for roll in (0, same, same + 180))
-        attempts = [Attempt(roll=roll, on_field=found.lead.on_field, floor=floor) for roll in rolls]
-    for attempt in attempts:
+    led, whole = (
+        replace(found.lead, roll=same, floor=floor),
+        Attempt(on_field=found.lead.on_field, floor=floor),
+    )
+    rolls = [same] if best.good else [same, 0, same + 180]
+    attempts = [
+        replace(each, roll=each.roll % 360)
+        for each in (led, *(replace(whole, roll=r) for r in rolls))
+    ]
+    for attempt in dict.fromkeys(attempts):
         flipped = run(engine, attempt, flipped, watch)
-        if flipped.good or engine.site.extractor.rotation_invariant:
+        if flipped.good or (best.good and not flipped.most_inliers):
             break
     ratio = flipped.support / best.support
-    if not best.good and FAINT_MIRROR_RATIO < ratio <= MIRROR_RATIO:
-        return replace(found, candidates=(), recognized=True)
+    alike = (ratio > FAINT_MIRROR_RATIO and not best.good) or (best.marginal and flipped.doubtful)
+    if alike and ratio <= MIRROR_RATIO:
+        return replace(found, candidates=(), doubtful=(best.estimate,))
     return replace(found, mirrored=ratio > MIRROR_RATIO)
 
 

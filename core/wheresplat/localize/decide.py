@@ -23,7 +23,7 @@ def decide(site: Map, findings: Findings, prior: Prior | None = None) -> Result:
     if not candidates:
         if problem := flaw(query.picture):
             return NotLocalized(Reason.POOR_IMAGE, problem)
-        if findings.recognized:
+        if findings.doubtful:
             message = "The place looks mapped, but too little of the photo bears a pose out."
             return NotLocalized(Reason.WEAK_GEOMETRY, message)
         return NotLocalized(Reason.UNKNOWN_PLACE, "The photo shows no place that is mapped.")
@@ -38,6 +38,11 @@ def decide(site: Map, findings: Findings, prior: Prior | None = None) -> Result:
         candidates = inside if _can_choose(site, candidates, prior) else candidates
     best = candidates[0]
     close = [_in_world(site, c) for c in candidates if c is best or _rivals(c, best)]
+    if best.marginal:
+        others = [
+            site.to_world(e.cam_from_map) for e in findings.doubtful if not best.same_place(e)
+        ]
+        close += [pose for pose in others if prior is None or prior.holds(pose.centre)]
     if len(close) > 1:
         message = "The photo fits several places. Send a tight position prior, or another view."
         return NotLocalized(Reason.AMBIGUOUS, message, tuple(close))

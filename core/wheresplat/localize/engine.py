@@ -94,8 +94,8 @@ class Engine:
         if not len(lists.values):
             return np.empty(0, np.int32)
         distances = np.linalg.norm(views.centres - pose.centre, axis=1)
-        turns = np.arccos((views.forward @ pose.rotation[2]).clip(-1, 1))
-        nearest = np.argsort(np.where(lists.lengths > 0, distances + turns, np.inf))
+        angles = np.arccos((views.forward @ pose.rotation[2]).clip(-1, 1))
+        nearest = np.argsort(np.where(lists.lengths > 0, distances + angles, np.inf))
         nearest = np.resize(
             nearest[: min(NEARBY_KEYFRAMES, np.count_nonzero(lists.lengths))], NEARBY_KEYFRAMES
         )

@@ -15,7 +15,7 @@ from wheresplat.localize.refinement.landmark_patches import Measured
 from wheresplat.localize.refinement.orientations import IN_PLACE_PX, refine_by_orientation
 from wheresplat.localize.refinement.refinement import Refinement, refitted, with_render
 from wheresplat.localize.verification.candidate import Candidate, verify
-from wheresplat.localize.verification.evidence import DOUBTFUL_CONFIDENCE, MIN_CONFIDENCE, Evidence
+from wheresplat.localize.verification.evidence import DOUBTFUL_CONFIDENCE, Evidence
 
 GREY_SHARE = 0.5  # of the patches that orientations find, that grey levels do where both are few
 RESTART_GAIN = 1.2  # in support, that grey levels need from a second start to replace the first
@@ -24,7 +24,7 @@ RESTART_GAIN = 1.2  # in support, that grey levels need from a second start to r
 @dataclass(frozen=True, eq=False)
 class Verdict:
     candidate: Candidate | None = None
-    recognized: bool = False  # it is refused, but may well be right
+    doubtful: Estimate | None = None  # it is refused, but may well be right there
     contradicted: bool = False  # it is refused as a look-alike
 
 
@@ -53,11 +53,10 @@ def sketch(engine: Engine, query: Query, estimate: Estimate) -> Candidate | None
     return verify(start, refinement, engine.noise_px) if refinement else None
 
 
-def confirm(engine: Engine, query: Query, estimate: Estimate) -> Candidate | None:
+def confirm(engine: Engine, query: Query, estimate: Estimate) -> Verdict:
     """Examine a pose that came from elsewhere, with no keypoints at all."""
     start = engine.hypothesis(query, estimate)
-    verdict = examine(engine, query, start, None, thorough=True)
-    return verdict.candidate if verdict else None
+    return examine(engine, query, start, None, thorough=True) or Verdict()
 
 
 def examine_on_field(
@@ -73,7 +72,8 @@ def examine_on_field(
     if candidate is None or candidate.agreement < field.MIN_AGREEMENT:
         return Verdict()
     # It is not called sharp, so that it is challenged in every way.
-    return Verdict(replace(candidate, as_sharp_as_map=False, confidence=MIN_CONFIDENCE))
+    least = engine.options.verification.min_confidence
+    return Verdict(replace(candidate, as_sharp_as_map=False, confidence=least))
 
 
 def _by_orientation(
@@ -84,18 +84,27 @@ def _by_orientation(
     if (refinement := refine_by_orientation(seek, origin, min_score)) is None:
         return Verdict()
     evidence = Evidence.of(refinement)
-    if evidence.confidence < MIN_CONFIDENCE:
-        return Verdict(None, evidence.confidence > DOUBTFUL_CONFIDENCE, evidence.contradicts)
+    found = refinement.fit.estimate
+    if evidence.confidence < engine.options.verification.min_confidence:
+        doubtful = found if evidence.confidence > DOUBTFUL_CONFIDENCE else None
+        return Verdict(doubtful=doubtful, contradicted=evidence.sharp)
     coarse = verify(start, refinement, engine.noise_px, IN_PLACE_PX)
     # Grey levels may have failed only because they started too far off.
-    again = Refinement.of(engine.refine(query, replace(start, estimate=refinement.fit.estimate)))
+    again = Refinement.of(engine.refine(query, replace(start, estimate=found)))
     sharp = verify(start, refitted(again, engine.noise_px), engine.noise_px) if again else None
+    # The evidence is for one pose, and says nothing for another that grey levels prefer.
+    by_grey, sharp = (
+        each
+        if each and (each.good or each.estimate.step_px(found, each.points) < IN_PLACE_PX)
+        else None
+        for each in (by_grey, sharp)
+    )
     if by_grey and not (sharp and sharp.support > RESTART_GAIN * by_grey.support):
         sharp = by_grey
     if sharp and (sharp.good or not coarse or sharp.support > GREY_SHARE * coarse.support):
         return Verdict(replace(sharp, confidence=max(sharp.confidence, evidence.confidence)))
     if coarse is None:
-        return Verdict(recognized=True)
+        return Verdict(doubtful=found)
     support, confidence = GREY_SHARE * coarse.support, evidence.confidence
     return Verdict(replace(coarse, support=support, as_sharp_as_map=False, confidence=confidence))
 

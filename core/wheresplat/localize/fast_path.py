@@ -20,7 +20,7 @@ from wheresplat.localize.stages import Propose, Refine, Seek
 from wheresplat.maps.index import ProductIndex
 
 STREAMS = 8  # on each card, shared by all maps; further workers wait for one
-SIGHTINGS = 3  # of a stage and its shapes, before they are worth a graph
+USES_TO_CAPTURE = 3  # of a stage and its shapes, before they are worth a graph
 MAX_SHAPES = 24  # with graphs, for one map
 MAX_COUNTED = 1000
 
@@ -33,7 +33,7 @@ class FastPath:
         self, name: str, site: Resident, keyframes: DecodedKeyframes, streams: Callable[[], Streams]
     ) -> None:
         self.failure: str | None = None  # why it has been given up
-        self.sightings = 1  # that earn a graph
+        self.uses_to_capture = 1
         # With SIFT, or a map so large that keyframes are voted for, it only refines.
         self.matches = isinstance(site.index.whole, ProductIndex) and not (
             site.index.votes or isinstance(site.extractor, Sift)
@@ -77,7 +77,7 @@ class FastPath:
                 if len(self._counts) > MAX_COUNTED:
                     self._counts.clear()
                 self._counts[key] += 1
-                if self._counts[key] >= self.sightings:
+                if self._counts[key] >= self.uses_to_capture:
                     self._admitted.add(key)
             return key in self._admitted
 

@@ -33,7 +33,7 @@ class Findings:
     miscalibrated: bool = False  # the given camera does not fit, and no other was found
     recalibrated: Estimate | None = None  # another was, but is too little better to overrule it
     mirrored: bool = False
-    recognized: bool = False  # whether a pose that was refused may well be right
+    doubtful: tuple[Estimate, ...] = ()  # poses that were refused, but may well be right
     contradicted: bool = False  # whether one was refused as a look-alike
 
     @property

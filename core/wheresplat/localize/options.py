@@ -13,6 +13,11 @@ class MatchingOptions:
 
 
 @dataclass(frozen=True, kw_only=True)
+class PoseOptions:
+    inlier_px: float = 4.0  # for features at full size
+
+
+@dataclass(frozen=True, kw_only=True)
 class RefinementOptions:
     pixels_per_patch: int = 300
     min_correlation: float = 0.8  # of a patch that counts as found
@@ -22,8 +27,14 @@ class RefinementOptions:
 
 
 @dataclass(frozen=True, kw_only=True)
+class VerificationOptions:
+    min_confidence: float = 0.8  # of a pose that grey levels leave in doubt
+
+
+@dataclass(frozen=True, kw_only=True)
 class PolicyOptions:
     first_scale: float = 0.6  # of the picture, for the first attempt's features
+    close_up_scale: float = 0.35  # likewise, for a photo from a third of the mapping distance
     rolls: tuple[float, ...] = (45, 315, 90, 270, 180, 135, 225)  # degrees; XFeat bears about 25
     field: bool = True  # whether the descriptor field is tried where no patch matches
 
@@ -31,5 +42,7 @@ class PolicyOptions:
 @dataclass(frozen=True, kw_only=True)
 class LocalizeOptions:
     matching: MatchingOptions = MatchingOptions()
+    pose: PoseOptions = PoseOptions()
     refinement: RefinementOptions = RefinementOptions()
+    verification: VerificationOptions = VerificationOptions()
     policy: PolicyOptions = PolicyOptions()

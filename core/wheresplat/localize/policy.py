@@ -18,8 +18,7 @@ Found = dict[str, Findings]  # by the name of the map
 # The maps that are worth an attempt, given what has been found. It is asked for one at a time.
 Shortlist = Callable[[Attempt, Found], Iterable[str]]
 
-GLANCE_SHARE = 0.2  # of the picture, at a diagonal roll, which cuts its corners off in any case
-CLOSE_UP_SCALE = 0.35  # for a photo from a third of the distance that the place was mapped from
+DIAGONAL_SHARE = 0.2  # of the picture, at a diagonal roll, which cuts its corners off in any case
 CHANCE_INLIERS = 22  # that a photo of another place seldom exceeds
 UPRIGHT_INLIERS = 120  # so many are found only at about the right roll and scale
 CONTENDER_SHARE = 0.5  # of the best map's inliers
@@ -32,29 +31,30 @@ def search(
     found: Found,
     options: PolicyOptions,
     watch: Stopwatch,
-) -> Found:
-    """Every pose that the photo bears out, in each map that was tried."""
+) -> tuple[str, Found]:
+    """The best map, which alone may answer, and every pose that the photo bears out in each."""
     found = dict(found)
     for attempt in _attempts(options, found.values()):
+        found.update({name: replace(each, latest_inliers=0) for name, each in found.items()})
         for name in shortlist(attempt, found):
             engine = engines(name)
             if not (attempt.roll and engine.site.extractor.rotation_invariant):
                 earlier = found.get(name) or Findings(engine.query(upload))
                 found[name] = run(engine, attempt, earlier, watch)
-    first, *others = ranked(found)
+    first, *others = _ranked(found)
     found[first] = best = challenge(engines(first), upload, found[first], watch)
     if best.lead.on_field:  # no other map has had that chance yet, and one may look the same
         for name in others:
             if found[name].most_inliers > CONTENDER_SHARE * best.most_inliers:
                 found[name] = challenge(engines(name), upload, found[name], watch)
-    return found
+    return first, found
 
 
 def search_one(engine: Engine, upload: Upload, query: Query, watch: Stopwatch) -> Findings:
     if is_blank(query.picture):
         return Findings(query)
     found, options = {"": Findings(query)}, engine.options.policy
-    return search(upload, lambda _: engine, lambda *_: [""], found, options, watch)[""]
+    return search(upload, lambda _: engine, lambda *_: [""], found, options, watch)[1][""]
 
 
 def track(engine: Engine, query: Query, previous: Previous, watch: Stopwatch) -> Findings:
@@ -71,7 +71,7 @@ def track(engine: Engine, query: Query, previous: Previous, watch: Stopwatch) ->
     return found
 
 
-def ranked(found: Found) -> list[str]:
+def _ranked(found: Found) -> list[str]:
     """The best map first."""
     return sorted(found, key=lambda name: (-found[name].support, -found[name].most_inliers))
 
@@ -89,12 +89,12 @@ def _attempts(options: PolicyOptions, found: Collection[Findings]) -> Iterator[A
     if not settled():
         yield Attempt()
     if inliers() <= UPRIGHT_INLIERS and not any(findings.candidates for findings in found):
-        yield Attempt(CLOSE_UP_SCALE)
+        yield Attempt(options.close_up_scale)
     for roll in options.rolls:
         if settled() or inliers() > UPRIGHT_INLIERS:
             return
         yield (
-            Attempt(roll=roll, share=GLANCE_SHARE)
+            Attempt(roll=roll, share=DIAGONAL_SHARE)
             if roll % 90
             else Attempt(options.first_scale, roll)
         )

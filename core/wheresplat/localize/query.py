@@ -77,7 +77,7 @@ class Query:
     camera: Camera  # of the photo as sent; only a first guess unless `calibrated`
     calibrated: bool
     exif_focal: bool  # whether that guess is EXIF's
-    upright_degrees: float  # the anticlockwise turn most likely to make it upright
+    upright_degrees: float  # the anticlockwise roll most likely to make it upright
 
     @cached_property
     def pyramid(self) -> Pixels:

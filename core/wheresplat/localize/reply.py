@@ -73,7 +73,7 @@ class Details(_Documented):
     photo: str
     """A data URL of the pixels that the pose describes, reduced."""
     upright_degrees: int
-    """The anticlockwise turn that EXIF asks for."""
+    """The anticlockwise roll that EXIF asks for."""
 
 
 class _Answer(_Documented):

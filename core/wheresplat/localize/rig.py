@@ -55,7 +55,7 @@ def solve_rig(
                 )
     watch.lap("refine")
     # A photo that is sure of being somewhere else rules a place out.
-    places = [p for p in places if all(i in p or not f.good for i, f in enumerate(found))]
+    places = [p for p in places if p and all(i in p or not f.good for i, f in enumerate(found))]
     if not places and any(findings.candidates for findings in found):
         message = "The photos' own poses disagree with their relative poses. Check those."
         return NotLocalized(Reason.WEAK_GEOMETRY, message)
@@ -67,16 +67,23 @@ def solve_rig(
     if distinct and not query.calibrated and not any(0 in place for place in places):
         message = "The first photo was not recognized, so its camera is unknown. Send the camera."
         return NotLocalized(Reason.WEAK_GEOMETRY, message)
-    return decide(site, Findings(query, tuple(distinct)), prior)
+    doubtful = () if distinct else tuple(pose for each in found for pose in each.doubtful)
+    return decide(site, Findings(query, tuple(distinct), doubtful=doubtful), prior)
 
 
 def _gather(engine: Engine, found: list[Findings], poses: list[Pose]) -> dict[int, Candidate]:
-    """The photos that bear these poses out, by their keypoints or failing that by their patches."""
+    """The photos that bear these poses out, by their keypoints or failing that by their patches.
+
+    None, if one shows the place to be a look-alike.
+    """
     place = {}
     for shot, (findings, pose) in enumerate(zip(found, poses, strict=True)):
         own = next((c for c in findings.candidates if _near(c, pose)), None)
         if own is None and findings.query.calibrated:
-            own = confirm(engine, findings.query, findings.query.estimate(pose))
+            verdict = confirm(engine, findings.query, findings.query.estimate(pose))
+            if verdict.contradicted and not verdict.doubtful:
+                return {}
+            own = verdict.candidate
         if own and _near(own, pose):
             place[shot] = own
     return place
@@ -92,19 +99,19 @@ def _fuse(place: dict[int, Candidate], offsets: list[Pose], camera: Camera) -> C
     """The first camera's pose that fits all photos best, each weighted by its information."""
     lead = min(place)
     start = offsets[lead].inverse() @ place[lead].estimate.cam_from_map
-    informations, misses = [], []
+    informations, residuals = [], []
     for shot, candidate in place.items():
         own = candidate.estimate.cam_from_map
         first = offsets[shot].inverse() @ own
         lever = np.eye(6)
         lever[:3, 3:] = np.cross(first.centre - own.centre, np.eye(3))
         informations.append(np.linalg.inv(lever @ candidate.covariance @ lever.T))
-        misses.append(difference(first, start))
+        residuals.append(difference(first, start))
     covariance = np.linalg.inv(np.sum(informations, axis=0))
-    change: Floats = covariance @ np.einsum("nij,nj->i", informations, misses)
+    change: Floats = covariance @ np.einsum("nij,nj->i", informations, residuals)
     # The photos share the map's errors, so their information is averaged rather than summed.
     # Relative poses from a tracker have errors of their own, which show as disagreement.
-    spread = np.array(misses) - change
+    spread = np.array(residuals) - change
     covariance = len(place) * covariance + spread.T @ spread / len(place)
     rotation = start.rotation @ Rotation.from_rotvec(-change[3:]).as_matrix()
     pose = Pose(rotation, -rotation @ (start.centre + change[:3]))

@@ -83,8 +83,8 @@ def track_video(
 
 def extrapolate(before: Pose, last: Pose, steps: float) -> Pose:
     """The cam_from_world that lies `steps` such steps after `last`, at constant velocity."""
-    turn = Rotation.from_matrix(last.rotation @ before.rotation.T).as_rotvec()
-    rotation = Rotation.from_rotvec(steps * turn).as_matrix() @ last.rotation
+    step = Rotation.from_matrix(last.rotation @ before.rotation.T).as_rotvec()
+    rotation = Rotation.from_rotvec(steps * step).as_matrix() @ last.rotation
     return Pose(rotation, -rotation @ (last.centre + steps * (last.centre - before.centre)))
 
 

@@ -10,7 +10,7 @@ from wheresplat.geometry import Pose
 from wheresplat.kernels.fit import U
 from wheresplat.localize.attempt import propose
 from wheresplat.localize.engine import Engine
-from wheresplat.localize.fast_path import SIGHTINGS, FastPath, Streams, streams_of
+from wheresplat.localize.fast_path import USES_TO_CAPTURE, FastPath, Streams, streams_of
 from wheresplat.localize.findings import Attempt
 from wheresplat.localize.policy import search_one
 from wheresplat.localize.pose.ransac import hypotheses
@@ -26,7 +26,7 @@ SAME_SHARE = 0.1  # by which their counts of inliers and of patches may differ
 
 
 def warm_up(engine: Engine) -> None:
-    """Take every step that a query may, so that none is compiled during one."""
+    """Launch every kernel that a query may, so that none is compiled during one."""
     upload, query, pose = _keyframe(engine)
     search_one(engine, upload, query, Stopwatch())
     if refinement := _tracked(engine, query, pose):
@@ -41,7 +41,7 @@ def checked_fast_path(
     fast = FastPath(engine.map.name, engine.site, engine.keyframes, lambda: streams(device))
     if (problem := difference(engine, engine.through(fast))) and not fast.failure:
         fast.give_up(f"on a keyframe, the fast one differs in {problem}")
-    fast.sightings = SIGHTINGS
+    fast.uses_to_capture = USES_TO_CAPTURE
     return fast
 
 

@@ -8,8 +8,8 @@ import pytest
 from wheresplat import Localized, Localizer, Pose
 from wheresplat.evaluation.poses import score
 from wheresplat.io.photos import read_photo
-from wheresplat.localize.options import LocalizeOptions, RefinementOptions
-from wheresplat.localize.verification.evidence import MIN_CONFIDENCE, Evidence
+from wheresplat.localize.options import LocalizeOptions, RefinementOptions, VerificationOptions
+from wheresplat.localize.verification.evidence import Evidence
 from wheresplat_mapping.synthetic import Room
 
 
@@ -65,18 +65,24 @@ def test_a_plain_answer_is_surer_than_a_faint_one(localizer, queries):
     query = queries[0]
     reply = localizer.localize(query.path, query.camera).to_dict()
     assert 0.97 < reply["confidence"] <= 1
-    assert localizer.localize(at_night(query), query.camera).confidence >= MIN_CONFIDENCE
+    assert (
+        localizer.localize(at_night(query), query.camera).confidence
+        >= VerificationOptions().min_confidence
+    )
 
 
 @pytest.mark.parametrize(
-    ("agreement", "score", "accepted", "contradicts"),
+    ("agreement", "score", "accepted", "sharp"),
     [
         (0.22, 0.37, True, False),  # at night
         (0.25, 0.78, False, True),  # another floor
         (0.06, 0.3, False, False),  # chance
-        (0.8, 0.8, True, False),
+        (0.8, 0.8, True, True),
     ],
 )
-def test_the_sharper_the_matches_the_more_must_agree(agreement, score, accepted, contradicts):
+def test_the_sharper_the_matches_the_more_must_agree(agreement, score, accepted, sharp):
     evidence = Evidence(agreement, score)
-    assert (evidence.confidence >= MIN_CONFIDENCE, evidence.contradicts) == (accepted, contradicts)
+    assert (evidence.confidence >= VerificationOptions().min_confidence, evidence.sharp) == (
+        accepted,
+        sharp,
+    )

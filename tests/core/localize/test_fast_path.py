@@ -13,7 +13,7 @@ from wheresplat import Localizer, Map
 from wheresplat.io.photos import read_photo
 from wheresplat.kernels.estimate import POSE
 from wheresplat.kernels.fit import take_step
-from wheresplat.localize.fast_path import SIGHTINGS
+from wheresplat.localize.fast_path import USES_TO_CAPTURE
 from wheresplat.localize.options import LocalizeOptions, MatchingOptions
 
 ROOT = Path(__file__).parents[3]
@@ -93,8 +93,8 @@ def test_a_replay_keeps_nothing_of_the_photo_before(fast, stream, queries):
 def test_another_shape_earns_a_graph_once_it_has_been_seen_often(fast, stream, queries):
     photo = read_photo(queries[0].path, colour=False).pixels[:330]
     locate = partial(fast.localize, photo)
-    results, counts = zip(*(counted(stream, locate) for _ in range(SIGHTINGS)), strict=True)
-    assert [each["graph launches"] for each in counts] == [0] * (SIGHTINGS - 1) + [1]
+    results, counts = zip(*(counted(stream, locate) for _ in range(USES_TO_CAPTURE)), strict=True)
+    assert [each["graph launches"] for each in counts] == [0] * (USES_TO_CAPTURE - 1) + [1]
     assert_same(results[-1], results[0])
 
 
@@ -159,7 +159,7 @@ def stale(tensor):
 
 
 def assert_only_refines(localizer, stream, photos):
-    for _ in range(SIGHTINGS):
+    for _ in range(USES_TO_CAPTURE):
         localizer.localize(*photos[0])
     assert min(replays(localizer, stream, photos)) >= 1
     assert not localizer.engine.fast.matches

@@ -4,8 +4,9 @@ import pytest
 from wheresplat import Camera, Pose
 from wheresplat.kernels.host import HOST
 from wheresplat.kernels.matches import Matches
+from wheresplat.localize.options import PoseOptions
 from wheresplat.localize.pose.estimate import Estimate
-from wheresplat.localize.pose.ransac import INLIER_PX, find_poses, hypotheses, search_row
+from wheresplat.localize.pose.ransac import find_poses, hypotheses, search_row
 
 CAMERA = Camera.pinhole(640, 480, 500, 500, 320, 240)
 START = Estimate(Pose(np.eye(3), np.ones(3)), CAMERA)
@@ -24,7 +25,7 @@ def scene():
 
 
 def centres(matches):
-    poses = find_poses(HOST, search_row(START, INLIER_PX), matches)
+    poses = find_poses(HOST, search_row(START, PoseOptions().inlier_px), matches)
     return [found.estimate.cam_from_map.centre for found in hypotheses(poses)]
 
 

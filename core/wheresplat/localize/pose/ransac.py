@@ -14,7 +14,6 @@ from wheresplat.kernels.queue import Array, Queue
 from wheresplat.localize.pose.estimate import Estimate
 from wheresplat.localize.pose.fit import improve, measurements
 
-INLIER_PX = 4.0  # for features at full size
 MIN_INLIERS = 15  # random matches give nearly this many
 POOLED_MATCHES = 1200
 SEARCHES = 256, 1536  # draws so far, after the short search and after the long one

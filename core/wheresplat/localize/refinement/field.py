@@ -22,7 +22,6 @@ from wheresplat.kernels.matches import Matches
 from wheresplat.kernels.measure import MIN_PATCHES
 from wheresplat.localize.pose.estimate import Estimate
 from wheresplat.localize.pose.fit import fit_pose, measurements, residuals
-from wheresplat.localize.pose.ransac import INLIER_PX
 from wheresplat.localize.query import Query
 from wheresplat.localize.refinement.refinement import Refinement
 from wheresplat.localize.refinement.render_patches import MIN_ALPHA
@@ -31,6 +30,7 @@ from wheresplat.splats.field import REDUCTION, render_field
 
 SAMPLES = 1200
 REACHES_PX = (24.0, 8.0)  # of each pass: how far from its expected place a match is believed
+KEYPOINT_PX = 4.0  # likewise, for a keypoint
 NOISE_PX = 2.0  # stands for the map's own, in verification and the covariance
 SHARED_NOISE = 0.45  # of the keypoints' residuals
 MIN_AGREEMENT = 0.2  # of the samples; a wrong pose scores under 0.15, a symmetric mirror image more
@@ -59,7 +59,7 @@ def refine_on_field(
         table = measurements(points, pixels, covariances, FIELD_WEIGHT, source=1)
         table[::HOLD_OUT_EVERY, WEIGHT], table[:, CORNERNESS] = 0, sharpness.min(1)
         near = [
-            t[residuals(estimate, t) < px] for t, px in ((keypoints, INLIER_PX), (table, reach))
+            t[residuals(estimate, t) < px] for t, px in ((keypoints, KEYPOINT_PX), (table, reach))
         ]
         fit = fit_pose(estimate, np.vstack(near))
         if fit is None:

@@ -99,7 +99,7 @@ def _elect_keyframes(
     count = len(site.scene.focals)
     election = landmarks.Election(
         probes=queue.zeros(PROBES, np.int32),
-        turns=queue.zeros(count, float),
+        axis_angles=queue.zeros(count, float),
         likeness=queue.zeros((count, PROBES), np.float32),
         covered=queue.zeros(PROBES, np.float32),
         gains=queue.zeros(count, float),
@@ -107,7 +107,7 @@ def _elect_keyframes(
         slots=queue.zeros(count, np.int32),
     )
     queue.launch(landmarks.pick_probes, 1, estimate, seeds, election)
-    queue.launch(landmarks.measure_turns, count, estimate, site.scene, election)
+    queue.launch(landmarks.measure_axis_angles, count, estimate, site.scene, election)
     queue.launch(landmarks.compare_views, PROBES, estimate, site.scene, election)
     for slot in range(KEYFRAMES):
         queue.launch(landmarks.rate_keyframes, count, election)

@@ -12,6 +12,7 @@ import numpy as np
 
 from wheresplat.arrays import Floats
 from wheresplat.kernels.fit import CORNERNESS, LANDMARK, SCORE, WEIGHT, U
+from wheresplat.kernels.measure import IN_PLACE_SAMPLES
 from wheresplat.localize.pose.estimate import Estimate
 from wheresplat.localize.pose.fit import fit_pose, residuals
 from wheresplat.localize.pose.ransac import Hypothesis, consensus, polished
@@ -19,7 +20,7 @@ from wheresplat.localize.refinement.landmark_patches import Search
 from wheresplat.localize.refinement.refinement import Refinement
 
 PASSES = (4, 400), (4, 400), (2, 500), (2, 1000)  # reductions, and patches
-INLIER_SAMPLES, IN_PLACE_SAMPLES = 1.25, 1.5
+INLIER_SAMPLES = 1.25
 IN_PLACE_PX = IN_PLACE_SAMPLES * PASSES[-1][0]
 DRAWN_FROM, MIN_CONSENSUS = 400, 8  # patches
 EDGE_SHIFT_PX = 0.2  # by which other light moves all edges alike

@@ -18,7 +18,8 @@ REGIONS = 8  # a side
 # Agreement is the share of the corners that should be visible which are found where they should be.
 # A photo of another place scores under 0.05; a mirrored photo of a symmetric place can score 0.5.
 MIN_AGREEMENT, GOOD_AGREEMENT, CLEAR_AGREEMENT = 0.15, 0.3, 0.45
-EVEN_AGREEMENT, AGREEMENT_WEIGHT = 0.215, 4.4  # of its odds, fitted as those of `evidence.py` are
+GREY_EVEN_AGREEMENT, GREY_WEIGHT = 0.215, 4.4  # of its odds, fitted as those of `evidence.py` are
+SURE_CONFIDENCE = 0.97
 MIN_RENDER_AGREEMENT = 0.08
 MIN_CORNERS = 20
 MIN_REGIONS = 5
@@ -50,13 +51,18 @@ class Candidate:
 
     @property
     def good(self) -> bool:
-        """Rolling the photo further will not find better."""
+        """No further attempt will find better, and no other evidence is needed."""
         return self.agreement >= GOOD_AGREEMENT and self.as_sharp_as_map
 
     @property
     def clear(self) -> bool:
         """Beyond what a mirror image would achieve."""
         return self.agreement >= CLEAR_AGREEMENT and self.as_sharp_as_map
+
+    @property
+    def marginal(self) -> bool:
+        """A pose that was only just refused is about as likely."""
+        return not self.good and self.confidence < SURE_CONFIDENCE
 
     @property
     def focal_fits(self) -> bool:
@@ -96,8 +102,12 @@ def verify(
     # A pose that came from elsewhere is never an answer, however well it fits.
     kept = start.inliers and _cost(first, held_out) <= _cost(fit.estimate, held_out)
     estimate = first if kept else fit.estimate
-    points, corners, misses = table[:, :3].copy(), table[:, CORNERNESS], residuals(estimate, table)
-    in_place = misses < max(in_place_px, CONFIRMED_NOISE * map_noise_px)
+    points, corners, distances = (
+        table[:, :3].copy(),
+        table[:, CORNERNESS],
+        residuals(estimate, table),
+    )
+    in_place = distances < max(in_place_px, CONFIRMED_NOISE * map_noise_px)
     confirmed = corners * in_place
     regions = estimate.regions(estimate.project(points), REGIONS)
     agreeing, expected = np.bincount(regions, confirmed), np.bincount(regions, corners)
@@ -110,20 +120,20 @@ def verify(
     ):
         return None
 
-    doubt = uncertainty(fit, map_noise_px)
+    spread = uncertainty(fit, map_noise_px)
     candidate = Candidate(
         first,
         estimate,
-        doubt.covariance,
+        spread.covariance,
         points,
         in_place,
         agreement,
         support=float((agreeing / (expected + 1)).sum() / REGIONS**2),
-        residual_px=quantile(misses),
+        residual_px=quantile(distances),
         as_sharp_as_map=fit.as_sharp_as(map_noise_px),
-        focal_change=doubt.focal_change,
-        focal_deviation=doubt.focal_deviation,
-        confidence=1 / (1 + (EVEN_AGREEMENT / agreement) ** AGREEMENT_WEIGHT),
+        focal_change=spread.focal_change,
+        focal_deviation=spread.focal_deviation,
+        confidence=1 / (1 + (GREY_EVEN_AGREEMENT / agreement) ** GREY_WEIGHT),
     )
     return candidate if candidate.refined else candidate.covering(fit.estimate)
 

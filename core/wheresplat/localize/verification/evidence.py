@@ -16,7 +16,6 @@ from wheresplat.localize.refinement.refinement import Refinement
 PRIOR_CORNERS, PRIOR_AGREEING = 20, 0.5  # a few corners that agree may do so by chance
 EVEN_AGREEMENT, AGREEMENT_WEIGHT = 0.123, 9.4  # log odds for each unit of log agreement
 FAINT_SCORE, SCORE_WEIGHT = 0.45, 32.0  # likewise against, for each unit of score above that
-MIN_CONFIDENCE = 0.8
 DOUBTFUL_CONFIDENCE = 0.5  # from which the place counts as recognized
 
 
@@ -39,6 +38,6 @@ class Evidence:
         return 1 / (1 + math.exp(SCORE_WEIGHT * max(self.score - FAINT_SCORE, 0) - odds))
 
     @property
-    def contradicts(self) -> bool:
-        """Much is alike, under much the same light, and yet most is not."""
-        return self.score > FAINT_SCORE and self.confidence < DOUBTFUL_CONFIDENCE
+    def sharp(self) -> bool:
+        """Whether the light is much the same, so that what does not agree contradicts the pose."""
+        return self.score > FAINT_SCORE
