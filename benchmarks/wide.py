@@ -1,9 +1,9 @@
 """Generated rooms, queried from where and when nobody mapped.
 
-    python benchmarks/wide.py OUT [--rooms 11 12]
+    python benchmarks/wide.py OUT [--rooms 12 13]
 
 Each room is mapped from head height, looking across it. Maps and queries are kept in OUT. Settings
-were chosen on room 11.
+were chosen with room 11, and so it is not a default.
 """
 
 import argparse
@@ -51,10 +51,10 @@ def poses_of(room, place):
 
 
 def query_sets(seed, out):
-    for name in ("low", "near", "along", "relit"):
+    for name, place in {"low": low, "near": near, "along": along, "relit": None}.items():
         if not (folder := out / f"room-{seed}-{name}").exists():
-            room, relit = Room(seed), name == "relit"
-            poses = room.query_poses(QUERIES) if relit else poses_of(room, globals()[name])
+            room, relit = Room(seed), place is None
+            poses = room.query_poses(QUERIES) if relit else poses_of(room, place)
             write_scene(folder, room, CAMERA, room.mapping_poses(1), poses, changing=relit)
             shutil.rmtree(folder / "map")
         yield name, read_queries(folder / "queries")
