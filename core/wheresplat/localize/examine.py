@@ -101,7 +101,8 @@ def _by_orientation(
     )
     if by_grey and not (sharp and sharp.support > RESTART_GAIN * by_grey.support):
         sharp = by_grey
-    if sharp and (sharp.good or not coarse or sharp.support > GREY_SHARE * coarse.support):
+    outdone = coarse.support * GREY_SHARE if coarse and coarse.well_determined else 0
+    if sharp and (sharp.good or sharp.support > outdone):
         return Verdict(replace(sharp, confidence=max(sharp.confidence, evidence.confidence)))
     if coarse is None:
         return Verdict(doubtful=found)
