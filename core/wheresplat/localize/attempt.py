@@ -29,10 +29,8 @@ def run(engine: Engine, attempt: Attempt, found: Findings, watch: Stopwatch) -> 
     attempted = replace(attempt, floor=max(attempt.floor, floor))
     matches, poses, measured = propose(engine, query, attempted, watch)
     hypotheses = ransac.hypotheses(poses)
-    inlier_px, most = (
-        _inlier_px(engine, attempt),
-        max((each.inliers for each in hypotheses), default=0),
-    )
+    inlier_px = _inlier_px(engine, attempt)
+    most = max((each.inliers for each in hypotheses), default=0)
     found = replace(found, latest_inliers=most)
     if most > found.most_inliers:
         best, lead = hypotheses[0].estimate, found.lead if found.candidates else attempt

@@ -67,15 +67,11 @@ def _try_the_mirror(engine: Engine, found: Findings, watch: Stopwatch) -> Findin
         return found
     best, same, flipped = found.candidates[0], -found.lead.roll, Findings(found.query.mirrored())
     floor = max(MIN_INLIERS, MIRROR_INLIER_SHARE * best.inliers)
-    led, whole = (
-        replace(found.lead, roll=same, floor=floor),
-        Attempt(on_field=found.lead.on_field, floor=floor),
+    rolls = (
+        [same] if best.good or engine.site.extractor.rotation_invariant else [same, 0, same + 180]
     )
-    rolls = [same] if best.good else [same, 0, same + 180]
-    attempts = [
-        replace(each, roll=each.roll % 360)
-        for each in (led, *(replace(whole, roll=r) for r in rolls))
-    ]
+    attempts = [replace(found.lead, roll=same % 360, floor=floor)]
+    attempts += [Attempt(roll=r % 360, on_field=found.lead.on_field, floor=floor) for r in rolls]
     for attempt in dict.fromkeys(attempts):
         flipped = run(engine, attempt, flipped, watch)
         if flipped.good or (best.good and not flipped.most_inliers):

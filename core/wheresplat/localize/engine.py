@@ -86,11 +86,8 @@ class Engine:
 
     def in_view(self, query: Query, estimate: Estimate) -> Ints:
         """Some landmarks of the keyframes most like the estimate; -1 for those out of its view."""
-        views, pose, lists = (
-            self.map.viewpoints,
-            estimate.cam_from_map,
-            self.site.covisibility.landmarks,
-        )
+        views, pose = self.map.viewpoints, estimate.cam_from_map
+        lists = self.site.covisibility.landmarks
         if not len(lists.values):
             return np.empty(0, np.int32)
         distances = np.linalg.norm(views.centres - pose.centre, axis=1)
