@@ -2,24 +2,27 @@
 
 import math
 from dataclasses import replace
+from functools import cache, partial
 
 import numpy as np
 
-from wheresplat.features.dense import DenseMap
+from wheresplat.arrays import Floats
 from wheresplat.geometry import Pose
+from wheresplat.kernels.host import HOST
 from wheresplat.kernels.ransac import RIVAL_SHARE
 from wheresplat.localize.engine import Engine
-from wheresplat.localize.examine import examine, examine_on_field
+from wheresplat.localize.examine import examine
 from wheresplat.localize.findings import Attempt, Findings
 from wheresplat.localize.matching.matches import View, view_of
+from wheresplat.localize.matching.splat_matches import query_keypoints
 from wheresplat.localize.pose import ransac
 from wheresplat.localize.pose.ransac import Hypothesis
 from wheresplat.localize.query import Query
+from wheresplat.localize.rescue import INLIER_PX, SAME_START_PX, rescue
 from wheresplat.localize.stages import Proposal
 from wheresplat.localize.stopwatch import Stopwatch
 
 MIN_KEYPOINTS = 700  # at full size
-SAME_START_PX = 3.0  # a pose this near to one that was examined would come to the same
 ANYWHERE = Pose(np.eye(3), np.zeros(3))
 
 
@@ -27,8 +30,18 @@ def run(engine: Engine, attempt: Attempt, found: Findings, watch: Stopwatch) -> 
     """The findings, with what this attempt adds to them."""
     query, floor = found.query, max((RIVAL_SHARE * c.inliers for c in found.candidates), default=0)
     attempted = replace(attempt, floor=max(attempt.floor, floor))
-    matches, poses, measured = propose(engine, query, attempted, watch)
-    hypotheses = ransac.hypotheses(poses)
+    extractor, viewed = engine.site.extractor, partial(view_for, engine, query)
+    keypoints = cache(
+        lambda: query_keypoints(extractor, query, *viewed(attempt))
+    )
+    if attempt.on_field:
+        matches, measured = engine.field_index.match(keypoints(), engine.scale.focal), None
+        watch.lap("match")
+        poses = ransac.find_poses(HOST, _start(engine, query, attempted), matches)
+        hypotheses = [engine.among_landmarks(each, matches) for each in ransac.hypotheses(poses)]
+    else:
+        matches, poses, measured = propose(engine, query, attempted, watch)
+        hypotheses = ransac.hypotheses(poses)
     inlier_px = _inlier_px(engine, attempt)
     most = max((each.inliers for each in hypotheses), default=0)
     found = replace(found, latest_inliers=most)
@@ -37,19 +50,14 @@ def run(engine: Engine, attempt: Attempt, found: Findings, watch: Stopwatch) -> 
         other = ransac.other_focal(best, matches, inlier_px) if query.calibrated else None
         found = replace(found, lead=lead, most_inliers=most, freed=other)
     watch.lap("solve")
-    dense = None
-    if attempt.on_field and hypotheses:
-        degrees = query.upright_degrees + attempt.roll
-        dense = DenseMap.of(engine.site.extractor, query.picture.pixels, degrees)
     for hypothesis in hypotheses:
         first, ready, measured = hypothesis.estimate, measured, None
         if _is_known(engine, hypothesis, found):
             continue
-        verdict = (
-            examine_on_field(engine, query, dense, hypothesis, matches)
-            if dense
-            else examine(engine, query, hypothesis, ready, thorough=attempt.whole)
-        )
+        verdict = examine(engine, query, hypothesis, ready, thorough=attempt.thorough)
+        if verdict and not verdict.candidate and attempt.thorough and hypothesis.inliers > most / 2:
+            degrees = _degrees(engine, query, attempt)
+            verdict = rescue(engine, query, hypothesis, keypoints(), attempt.scale, degrees).or_else(verdict)
         if verdict is None:
             continue
         candidate = verdict.candidate
@@ -67,29 +75,38 @@ def run(engine: Engine, attempt: Attempt, found: Findings, watch: Stopwatch) -> 
 
 
 def propose(engine: Engine, query: Query, attempt: Attempt, watch: Stopwatch) -> Proposal:
-    start = ransac.search_row(query.estimate(ANYWHERE), _inlier_px(engine, attempt), attempt.floor)
+    start = _start(engine, query, attempt)
     return engine.propose(query, *view_for(engine, query, attempt), start, watch)
 
 
 def view_for(engine: Engine, query: Query, attempt: Attempt) -> tuple[View, int]:
     """What the extractor is to see, and how many keypoints it is to find there."""
-    pixels, invariant = query.picture.pixels, engine.site.extractor.rotation_invariant
-    degrees = 0 if invariant else (query.upright_degrees + attempt.roll) % 360
+    pixels, degrees = query.picture.pixels, _degrees(engine, query, attempt)
     usual = max(MIN_KEYPOINTS, pixels.size / engine.options.matching.pixels_per_keypoint)
     # An upright photo is likelier, so it gets more keypoints than its reduced area would.
     count = round(usual * attempt.share * attempt.scale ** (2 if attempt.roll else 1))
     return view_of(pixels, attempt.scale, degrees, attempt.share), count
 
 
+def _degrees(engine: Engine, query: Query, attempt: Attempt) -> float:
+    invariant = engine.site.extractor.rotation_invariant
+    return 0 if invariant else (query.upright_degrees + attempt.roll) % 360
+
+
+def _start(engine: Engine, query: Query, attempt: Attempt) -> Floats:
+    return ransac.search_row(query.estimate(ANYWHERE), _inlier_px(engine, attempt), attempt.floor)
+
+
 def _inlier_px(engine: Engine, attempt: Attempt) -> float:
+    if attempt.on_field:
+        return INLIER_PX
     return engine.options.pose.inlier_px / math.sqrt(attempt.scale)
 
 
 def _is_known(engine: Engine, hypothesis: Hypothesis, found: Findings) -> bool:
     if not found.examined:
         return False
-    estimate, landmarks = hypothesis.estimate, hypothesis.landmarks
-    points = engine.map.points[landmarks[landmarks >= 0]]
+    estimate, points = hypothesis.estimate, engine.points_of(hypothesis)
     return any(c.clear and c.same_place(estimate) for c in found.candidates) or any(
         estimate.step_px(other, points, share=0.9) < SAME_START_PX for other in found.examined
     )

@@ -1,4 +1,4 @@
-"""Other explanations of a photo: another camera, other light, a mirror."""
+"""Other explanations of a photo: another camera, or a mirror."""
 
 from dataclasses import replace
 
@@ -20,13 +20,11 @@ RECALIBRATION_INLIERS = 30  # so many that lead to no pose cast doubt on the giv
 MIRROR_RATIO = 1.1  # a mirror image that agrees this much better shows the photo to be mirrored
 FAINT_MIRROR_RATIO = 0.8  # faint evidence can barely tell: it must clearly prefer the photo
 MIRROR_INLIER_SHARE = 0.2  # the real view may be far from any keyframe, and its mirror image near
-FIELD_INLIERS = 120  # that lead to no pose earn a try on the field; fewer hardly ever pass it
 
 
 def challenge(engine: Engine, upload: Upload, found: Findings, watch: Stopwatch) -> Findings:
     """Each of these does nothing if the best candidate is beyond doubt."""
     found = _try_another_camera(engine, upload, found, watch)
-    found = _try_the_field(engine, upload, found, watch)
     return _try_the_mirror(engine, found, watch)
 
 
@@ -38,27 +36,17 @@ def _try_another_camera(
     unknown = Findings(engine.query(replace(upload, camera=None)))
     # At full size, since there are more unknowns; but a close-up matches only when reduced.
     close_up = found.lead.scale < engine.options.policy.first_scale
-    attempt = found.lead if close_up else replace(found.lead, scale=1, share=1)
+    attempt = found.lead if close_up else replace(found.lead, scale=1, share=1, thorough=True)
     refound = run(engine, attempt, unknown, watch)
     if refound.candidates and _fits_better(refound, found):
         return refound
     if not found.candidates:
         return found
     best, other = found.candidates[0], next((c.estimate for c in refound.candidates), None)
-    # A good pose is here because another focal length fitted better. The field is too coarse to
-    # notice one that is a tenth off.
-    doubted = best.good or found.lead.on_field or not best.focal_fits
+    # A good pose is here because another focal length fitted better.
+    doubted = best.good or not best.focal_fits
     miscalibrated = not (best.focal_fits or other)
     return replace(found, miscalibrated=miscalibrated, recalibrated=other if doubted else None)
-
-
-def _try_the_field(engine: Engine, upload: Upload, found: Findings, watch: Stopwatch) -> Findings:
-    usable = engine.field is not None and engine.options.policy.field
-    if found.candidates or found.contradicted or found.most_inliers < FIELD_INLIERS or not usable:
-        return found
-    attempt = Attempt(roll=found.lead.roll, on_field=True)
-    rescued = run(engine, attempt, Findings(found.query), watch)
-    return _try_another_camera(engine, upload, rescued, watch) if rescued.candidates else found
 
 
 def _try_the_mirror(engine: Engine, found: Findings, watch: Stopwatch) -> Findings:
@@ -115,6 +103,6 @@ def _fits_better(refound: Findings, given: Findings) -> bool:
     certain = not same_focal(change, best.focal_deviation)
     if abs(change) < OTHER_FOCAL and not certain:
         return False
-    gross = given.lead.on_field or (certain and best.well_determined and abs(change) > GROSS_FOCAL)
+    gross = certain and best.well_determined and abs(change) > GROSS_FOCAL
     ratio = 1 if gross else RECALIBRATION_RATIO
     return all(_beats(best, other, ratio) for other in given.candidates[:1])

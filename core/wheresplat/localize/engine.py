@@ -2,30 +2,34 @@
 
 import copy
 from dataclasses import replace
+from functools import cache
 from typing import Any
 
 import numpy as np
 import torch
+from scipy.spatial import KDTree
 
 from wheresplat.arrays import Floats, Ints
 from wheresplat.features import make_extractor
 from wheresplat.geometry.picture import lookup
 from wheresplat.kernels.host import HOST
+from wheresplat.kernels.matches import Matches
 from wheresplat.localize.fast_path import FastPath
 from wheresplat.localize.keyframes import DecodedKeyframes
 from wheresplat.localize.matching.matches import View
+from wheresplat.localize.matching.splat_matches import FieldIndex
 from wheresplat.localize.options import LocalizeOptions
 from wheresplat.localize.pose.estimate import Estimate
 from wheresplat.localize.pose.ransac import Hypothesis
 from wheresplat.localize.query import Query, Scale, Upload, make_query
-from wheresplat.localize.refinement.landmark_patches import Measured, Search, Target
+from wheresplat.localize.refinement.landmark_patches import Measured, Search, target_of
 from wheresplat.localize.resident import Resident, scene_of
 from wheresplat.localize.stages import Proposal, Propose, Refine, Seek
 from wheresplat.localize.stopwatch import Stopwatch
 from wheresplat.maps.covisibility import Covisibility
 from wheresplat.maps.landmark_index import LandmarkIndex
 from wheresplat.maps.map import Map
-from wheresplat.splats.culling import Culler
+from wheresplat.maps.splat_view import Splat
 
 NOISE_SAMPLES = 20_000  # observations
 NEARBY_KEYFRAMES, SEEDS_EACH = 16, 32  # for a pose that has no inliers to say what it sees
@@ -34,9 +38,11 @@ NEARBY_KEYFRAMES, SEEDS_EACH = 16, 32  # for a pose that has no inliers to say w
 class Engine:
     def __init__(self, site: Map, device: torch.device, options: LocalizeOptions) -> None:
         self.map, self.options, self.scale = site, options, Scale.of(site)
-        self.culler = Culler(site.gaussians, device, options.refinement.unculled_up_to)
-        self.field = None if site.field is None else site.field.to(device)
-        self.keyframes = DecodedKeyframes(site.keyframes)
+        self.splat = Splat(site, device, options.refinement.unculled_up_to)
+        self.uses_field = site.field is not None and options.policy.field
+        self.field_index = FieldIndex(site, device, options.matching.by_marker)
+        self.keyframes = DecodedKeyframes([k.camera for k in site.keyframes], site.picture)
+        self._landmark_tree = cache(lambda: KDTree(site.points, balanced_tree=False))
         self.noise_px = _noise_px(site)  # how well the map agrees with itself
         extractor, matching = make_extractor(site.features, site.weights, device), options.matching
         index = LandmarkIndex(site.landmarks, device, matching.direct_up_to, matching.voted_on)
@@ -58,7 +64,7 @@ class Engine:
     def propose(
         self, query: Query, view: View, keypoints: int, start: Floats, watch: Stopwatch
     ) -> Proposal:
-        stage, inputs = Propose(keypoints, self.options.refinement), (view, _target(query), start)
+        stage, inputs = Propose(keypoints, self.options.refinement), (view, target_of(query), start)
         found: Proposal | None = self.fast.run(stage, inputs) if self.fast else None
         return found or stage(HOST, self.site, *inputs, watch.lap)
 
@@ -71,7 +77,7 @@ class Engine:
         return table
 
     def _from_pose(self, stage: Refine | Seek, query: Query, hypothesis: Hypothesis) -> Any:
-        inputs = _target(query), hypothesis.estimate.row(), _seeds(hypothesis.landmarks)
+        inputs = target_of(query), hypothesis.estimate.row(), _seeds(hypothesis.landmarks)
         found = self.fast.run(stage, inputs) if self.fast else None
         return stage(HOST, self.site, *inputs) if found is None else found
 
@@ -83,6 +89,15 @@ class Engine:
     def hypothesis(self, query: Query, estimate: Estimate) -> Hypothesis:
         """For a pose that came from elsewhere, and so has no inliers."""
         return Hypothesis(estimate, self.in_view(query, estimate))
+
+    def among_landmarks(self, hypothesis: Hypothesis, matches: Matches) -> Hypothesis:
+        """For a pose from matches with the splat: with the landmarks nearest to its inliers."""
+        inliers = np.isin(matches.landmarks[:, 0], hypothesis.landmarks)
+        nearest = self._landmark_tree().query(matches.points[inliers, 0])[1]
+        return replace(hypothesis, landmarks=nearest)
+
+    def points_of(self, hypothesis: Hypothesis) -> Floats:
+        return self.map.points[hypothesis.landmarks[hypothesis.landmarks >= 0]]
 
     def in_view(self, query: Query, estimate: Estimate) -> Ints:
         """Some landmarks of the keyframes most like the estimate; -1 for those out of its view."""
@@ -101,10 +116,6 @@ class Engine:
         landmarks = lists.values[rows.ravel()]
         visible = lookup(query.interior, estimate.project(self.map.points.take(landmarks, 0)))
         return np.where(visible, landmarks, -1).astype(np.int32)
-
-
-def _target(query: Query) -> Target:
-    return Target(query.pyramid, query.interior)
 
 
 def _seeds(landmarks: Ints) -> Ints:

@@ -1,19 +1,18 @@
 """Refining one pose and judging it, with no more effort than it takes to be sure."""
 
-import math
 from dataclasses import dataclass, replace
 from functools import partial
 
-from wheresplat.features.dense import DenseMap
-from wheresplat.kernels.matches import Matches
+from wheresplat.kernels.measure import MIN_PATCHES
 from wheresplat.localize.engine import Engine
+from wheresplat.localize.options import LocalizeOptions
 from wheresplat.localize.pose.estimate import Estimate
 from wheresplat.localize.pose.ransac import Hypothesis
 from wheresplat.localize.query import Query
-from wheresplat.localize.refinement import field
 from wheresplat.localize.refinement.landmark_patches import Measured
 from wheresplat.localize.refinement.orientations import IN_PLACE_PX, refine_by_orientation
 from wheresplat.localize.refinement.refinement import Refinement, refitted, with_render
+from wheresplat.localize.rendered_keyframe import RenderedKeyframe
 from wheresplat.localize.verification.candidate import Candidate, verify
 from wheresplat.localize.verification.evidence import DOUBTFUL_CONFIDENCE, Evidence
 
@@ -26,6 +25,14 @@ class Verdict:
     candidate: Candidate | None = None
     doubtful: Estimate | None = None  # it is refused, but may well be right there
     contradicted: bool = False  # it is refused as a look-alike
+
+    def or_else(self, other: "Verdict") -> "Verdict":
+        """With what either found; this one's pose comes first."""
+        return Verdict(
+            self.candidate or other.candidate,
+            None if self.candidate else self.doubtful or other.doubtful,
+            self.contradicted or other.contradicted,
+        )
 
 
 def examine(
@@ -43,7 +50,7 @@ def examine(
             return Verdict(candidate)
     elif not thorough:
         return None
-    return _by_orientation(engine, query, start, candidate)
+    return _by_orientation(engine, engine.options, query, start, candidate)
 
 
 def sketch(engine: Engine, query: Query, estimate: Estimate) -> Candidate | None:
@@ -59,33 +66,32 @@ def confirm(engine: Engine, query: Query, estimate: Estimate) -> Verdict:
     return examine(engine, query, start, None, thorough=True) or Verdict()
 
 
-def examine_on_field(
-    engine: Engine, query: Query, dense: DenseMap, start: Hypothesis, matches: Matches
+def examine_on_render(
+    engine: Engine, keyframe: RenderedKeyframe, query: Query, start: Hypothesis
 ) -> Verdict:
-    assert engine.field is not None
-    first, culler, seen = start.estimate, engine.culler, engine.in_view(query, start.estimate)
-    rows = culler.rows(first.camera, first.cam_from_map, engine.map.points[seen[seen >= 0]])
-    drawn = culler.gaussians[rows], engine.field[rows]
-    refinement = field.refine_on_field(*drawn, query, dense, first, matches)
-    noise_px = math.hypot(field.NOISE_PX, engine.noise_px)
-    candidate = verify(start, refinement, noise_px) if refinement else None
-    if candidate is None or candidate.agreement < field.MIN_AGREEMENT:
+    if keyframe.most_seen < MIN_PATCHES:
         return Verdict()
+    verdict = _by_orientation(keyframe, engine.options, query, start, None)
+    if verdict.candidate is None:
+        return verdict
     # It is not called sharp, so that it is challenged in every way.
-    least = engine.options.verification.min_confidence
-    return Verdict(replace(candidate, as_sharp_as_map=False, confidence=least))
+    return Verdict(replace(verdict.candidate, as_sharp_as_map=False))
 
 
 def _by_orientation(
-    engine: Engine, query: Query, start: Hypothesis, by_grey: Candidate | None
+    engine: Engine | RenderedKeyframe,
+    options: LocalizeOptions,
+    query: Query,
+    start: Hypothesis,
+    by_grey: Candidate | None,
 ) -> Verdict:
     origin = replace(start, estimate=by_grey.estimate) if by_grey else start
-    seek, min_score = partial(engine.seek, query), engine.options.refinement.min_score
+    seek, min_score = partial(engine.seek, query), options.refinement.min_score
     if (refinement := refine_by_orientation(seek, origin, min_score)) is None:
         return Verdict()
     evidence = Evidence.of(refinement)
     found = refinement.fit.estimate
-    if evidence.confidence < engine.options.verification.min_confidence:
+    if evidence.confidence < options.verification.min_confidence:
         doubtful = found if evidence.confidence > DOUBTFUL_CONFIDENCE else None
         return Verdict(doubtful=doubtful, contradicted=evidence.sharp)
     coarse = verify(start, refinement, engine.noise_px, IN_PLACE_PX)
@@ -116,5 +122,5 @@ def _with_render(
     options = engine.options.refinement
     drawn: Refinement | None = refinement
     if options.render:
-        drawn = with_render(refinement, engine.map, engine.culler, query, options.min_correlation)
+        drawn = with_render(refinement, engine.map, engine.splat, query, options.min_correlation)
     return verify(start, refitted(drawn, engine.noise_px), engine.noise_px) if drawn else None

@@ -13,12 +13,9 @@ class Attempt:
     scale: float = 1.0  # of the picture, for its features
     roll: float = 0.0  # degrees from the likeliest upright
     share: float = 1.0  # of the picture, from its middle
-    on_field: bool = False  # whether poses are refined on the descriptor field, not by warping
+    on_field: bool = False  # whether keypoints are matched with the field, and not with landmarks
+    thorough: bool = True  # or else a pose that grey levels do not bear out at all is left unjudged
     floor: float = MIN_INLIERS  # inliers that a pose needs
-
-    @property
-    def whole(self) -> bool:
-        return self.scale == self.share == 1
 
 
 @dataclass(frozen=True, eq=False)

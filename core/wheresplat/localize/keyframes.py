@@ -1,18 +1,17 @@
 """The pyramids of a map's keyframes, which templates are cut from."""
 
-from functools import lru_cache, partial
+from collections.abc import Callable, Sequence
+from functools import lru_cache
 from typing import Protocol
 
 import numpy as np
 import torch
 
 from wheresplat.arrays import Pixels
-from wheresplat.errors import InputError
-from wheresplat.io.photos import decode_photo
+from wheresplat.geometry import Camera
 from wheresplat.kernels.measure import Pyramids
 from wheresplat.kernels.queue import Array
 from wheresplat.localize.pyramid import make_pyramid, pyramid_size
-from wheresplat.maps.parts import Keyframe
 
 CACHED_KEYFRAMES = 400
 
@@ -26,10 +25,10 @@ class Keyframes(Protocol):
 class DecodedKeyframes:
     """On the host, where those last used stay decoded."""
 
-    def __init__(self, keyframes: tuple[Keyframe, ...]) -> None:
-        self.pyramid = lru_cache(CACHED_KEYFRAMES)(partial(_decode, keyframes))
-        self.layout = np.array([(0, k.camera.width, k.camera.height) for k in keyframes], np.int64)
-        self.sizes = np.array([pyramid_size(k.camera.width, k.camera.height) for k in keyframes])
+    def __init__(self, cameras: Sequence[Camera], picture: Callable[[int], Pixels]) -> None:
+        self.pyramid = lru_cache(CACHED_KEYFRAMES)(lambda keyframe: make_pyramid(picture(keyframe)))
+        self.layout = np.array([(0, camera.width, camera.height) for camera in cameras], np.int64)
+        self.sizes = np.array([pyramid_size(camera.width, camera.height) for camera in cameras])
 
     @property
     def nbytes(self) -> int:
@@ -59,11 +58,3 @@ class ResidentKeyframes:
 
     def pyramids(self, winners: Array) -> Pyramids:
         return self._pyramids
-
-
-def _decode(keyframes: tuple[Keyframe, ...], keyframe: int) -> Pixels:
-    stored = keyframes[keyframe]
-    pixels = decode_photo(stored.jpeg, colour=False).pixels
-    if pixels.shape != (stored.camera.height, stored.camera.width):  # which kernels go by
-        raise InputError(f"the map is damaged: keyframe {stored.name} is not its camera's size")
-    return make_pyramid(pixels)

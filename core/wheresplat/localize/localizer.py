@@ -100,14 +100,14 @@ class Localizer:
 
     def render(self, camera: Camera | str, cam_from_world: Pose) -> Pixels:
         """The map as RGB, from a pose in the user's frame, without the camera's distortion."""
-        on_device = replace(self.map, gaussians=self.engine.culler.gaussians)
+        on_device = replace(self.map, gaussians=self.engine.splat.culler.gaussians)
         renderer = Renderer(on_device, device=str(self.device))
         return renderer.colour(as_camera(camera).without_distortion(), cam_from_world)
 
     @torch.inference_mode()
     def lift(self, camera: Camera | str, cam_from_world: Pose, pixels: ArrayLike) -> Floats:
         """(N, 2) pixels as (N, 3) points in the user's frame; NaN where the map has no surface."""
-        gaussians, focal = self.engine.culler.gaussians, self.engine.scale.focal
+        gaussians, focal = self.engine.splat.culler.gaussians, self.engine.scale.focal
         rays = as_camera(camera).unproject(np.asarray(pixels, float).reshape(-1, 2))
         return self.map.world_from_map.apply(
             lift_pixels(gaussians, self.map.to_map(cam_from_world), rays, focal)

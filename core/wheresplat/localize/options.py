@@ -10,6 +10,7 @@ class MatchingOptions:
     pixels_per_keypoint: int = 300  # of the picture at full size
     direct_up_to: int = 80_000  # descriptors; with more, keypoints first vote for keyframes
     voted_on: int = 500_000  # descriptors; with more, the vote is on only a part of them
+    by_marker: bool = True  # whether markers choose the Gaussians whose descriptors are indexed
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -36,7 +37,7 @@ class PolicyOptions:
     first_scale: float = 0.6  # of the picture, for the first attempt's features
     close_up_scale: float = 0.35  # likewise, for a photo from a third of the mapping distance
     rolls: tuple[float, ...] = (45, 315, 90, 270, 180, 135, 225)  # degrees; XFeat bears about 25
-    field: bool = True  # whether the descriptor field is tried where no patch matches
+    field: bool = True  # whether the descriptor field is tried where landmarks fail
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -21,7 +21,6 @@ Shortlist = Callable[[Attempt, Found], Iterable[str]]
 DIAGONAL_SHARE = 0.2  # of the picture, at a diagonal roll, which cuts its corners off in any case
 CHANCE_INLIERS = 22  # that a photo of another place seldom exceeds
 UPRIGHT_INLIERS = 120  # so many are found only at about the right roll and scale
-CONTENDER_SHARE = 0.5  # of the best map's inliers
 
 
 def search(
@@ -38,15 +37,12 @@ def search(
         found.update({name: replace(each, latest_inliers=0) for name, each in found.items()})
         for name in shortlist(attempt, found):
             engine = engines(name)
-            if not (attempt.roll and engine.site.extractor.rotation_invariant):
+            needless = attempt.roll and engine.site.extractor.rotation_invariant
+            if not needless and (engine.uses_field or not attempt.on_field):
                 earlier = found.get(name) or Findings(engine.query(upload))
                 found[name] = run(engine, attempt, earlier, watch)
-    first, *others = _ranked(found)
-    found[first] = best = challenge(engines(first), upload, found[first], watch)
-    if best.lead.on_field:  # no other map has had that chance yet, and one may look the same
-        for name in others:
-            if found[name].most_inliers > CONTENDER_SHARE * best.most_inliers:
-                found[name] = challenge(engines(name), upload, found[name], watch)
+    first = _ranked(found)[0]
+    found[first] = challenge(engines(first), upload, found[first], watch)
     return first, found
 
 
@@ -82,21 +78,27 @@ def _attempts(options: PolicyOptions, found: Collection[Findings]) -> Iterator[A
     def settled() -> bool:
         return any(findings.good and findings.candidates[0].well_determined for findings in found)
 
+    def sure() -> bool:
+        best = (candidate for findings in found for candidate in findings.candidates[:1])
+        return any(candidate.well_determined and not candidate.marginal for candidate in best)
+
     def inliers() -> int:
         return max((findings.most_inliers for findings in found), default=0)
 
-    yield Attempt(options.first_scale)
+    yield Attempt(options.first_scale, thorough=False)
     if not settled():
         yield Attempt()
     if inliers() <= UPRIGHT_INLIERS and not any(findings.candidates for findings in found):
         yield Attempt(options.close_up_scale)
+    if not sure():
+        yield Attempt(on_field=True)
     for roll in options.rolls:
-        if settled() or inliers() > UPRIGHT_INLIERS:
+        if sure() or inliers() > UPRIGHT_INLIERS:
             return
         yield (
-            Attempt(roll=roll, share=DIAGONAL_SHARE)
+            Attempt(roll=roll, share=DIAGONAL_SHARE, thorough=False)
             if roll % 90
-            else Attempt(options.first_scale, roll)
+            else Attempt(options.first_scale, roll, thorough=False)
         )
         if not settled() and any(findings.latest_inliers > CHANCE_INLIERS for findings in found):
             yield Attempt(roll=roll)

@@ -5,13 +5,17 @@ from dataclasses import dataclass, replace
 import numpy as np
 import torch
 
+from wheresplat.arrays import Floats, Ints
 from wheresplat.features import Extractor
+from wheresplat.geometry.viewpoints import Viewpoints
 from wheresplat.kernels.landmarks import Scene
 from wheresplat.kernels.queue import Array
 from wheresplat.localize.keyframes import Keyframes
 from wheresplat.maps.covisibility import Covisibility
 from wheresplat.maps.landmark_index import LandmarkIndex
 from wheresplat.maps.map import Map
+
+SCENE_TYPES = "f8", "f4", "f4", "i4", "i4", "f4", "i4", "i4", "f8", "f8", "f8", "f8"
 
 
 @dataclass(frozen=True, eq=False)
@@ -23,6 +27,10 @@ class Resident:
     scene: Scene
     keyframes: Keyframes
 
+    @property
+    def most_seen(self) -> int:
+        return int(self.covisibility.landmarks.lengths.max())
+
     def to(self, device: torch.device, keyframes: Keyframes) -> "Resident":
         """From the host to a card."""
         arrays: list[Array] = [torch.tensor(a, device=device) for a in (self.owners, *self.scene)]
@@ -30,20 +38,14 @@ class Resident:
 
 
 def scene_of(site: Map, covisibility: Covisibility) -> Scene:
-    """With the same types for every map, so that kernels are compiled once."""
-    landmarks, views, lists = site.landmarks, site.viewpoints, covisibility.landmarks
-    typed = [
-        (site.points, float),
-        (landmarks.normals, np.float32),
-        (landmarks.covariances, np.float32),
-        (covisibility.keyframes.starts, np.int32),
-        (site.observations.keyframes, np.int32),
-        (site.observations.pixels, np.float32),
-        (lists.starts, np.int32),
-        (lists.values, np.int32),
-        *(
-            (a, float)
-            for a in (views.centres, views.projections, views.unprojections, views.focals)
-        ),
-    ]
+    landmarks, seen, lists = site.landmarks, site.observations, covisibility.landmarks
+    observations = covisibility.keyframes.starts, seen.keyframes, seen.pixels
+    surfaces = site.points, landmarks.normals, landmarks.covariances
+    return typed_scene(*surfaces, *observations, lists.starts, lists.values, views=site.viewpoints)
+
+
+def typed_scene(*arrays: Floats | Ints, views: Viewpoints) -> Scene:
+    """From a `Scene`'s first arrays. Types are the same for all, so that kernels compile once."""
+    arrays += views.centres, views.projections, views.unprojections, views.focals
+    typed = zip(arrays, SCENE_TYPES, strict=True)
     return Scene(*(np.require(array, dtype, ["C", "A", "W"]) for array, dtype in typed))

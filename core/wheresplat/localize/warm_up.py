@@ -30,7 +30,7 @@ def warm_up(engine: Engine) -> None:
     upload, query, pose = _keyframe(engine)
     search_one(engine, upload, query, Stopwatch())
     if refinement := _tracked(engine, query, pose):
-        with_render(refinement, engine.map, engine.culler, query, 0)
+        with_render(refinement, engine.map, engine.splat, query, 0)
     _sought(engine, query, pose)
 
 

@@ -18,7 +18,7 @@ from wheresplat.maps.header import check_header, check_rigid
 
 Arrays = dict[str, NDArray[Any]]
 KEY = "wheresplat"  # the only metadata key: safetensors orders several at random
-FORMAT = 2
+FORMAT = 3
 VERSION_LENGTH = 16  # hex digits of the checksum
 
 

@@ -33,6 +33,7 @@ def write_map(site: MapParts, path: Path) -> None:
         gaussians=_arrays(site.gaussians.tensors()),
         background=_arrays({"harmonics": site.background}),
         field=_arrays({"codes": None if site.decoder else site.field}),
+        trust=_arrays({"levels": None if site.trust is None else (255 * site.trust).round()}),
         landmarks={**vars(site.landmarks), "descriptors": levels},
         observations=vars(site.observations),
         keyframes={
@@ -82,6 +83,7 @@ def _assemble(container: Container, name: str, version: str) -> MapParts:
     landmarks["covariances"] = landmarks["covariances"][:, FROM_UPPER]
     gaussians = Gaussians(**_tensors(container.section("gaussians"))).apply(torch.Tensor.float)
     field, decoder = _tensors(container.section("field")).get("codes"), _decoder(container)
+    trust = _tensors(container.section("trust")).get("levels")
     return MapParts(
         gaussians=gaussians,
         landmarks=Landmarks(**landmarks),
@@ -97,6 +99,7 @@ def _assemble(container: Container, name: str, version: str) -> MapParts:
         version=version,
         background=_tensors(container.section("background")).get("harmonics"),
         field=encode(describe_points(decoder, gaussians.means)) if decoder else field,
+        trust=None if trust is None else trust / 255,
         decoder=decoder,
     )
 

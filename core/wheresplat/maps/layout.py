@@ -17,6 +17,7 @@ LAYOUT: dict[str, tuple[str, tuple[str | int, ...]]] = {
     "gaussians.lights": ("float16", ("N", "A")),
     "background.harmonics": ("float32", (9, 3)),
     "field.codes": ("uint8", ("N", 32)),
+    "trust.levels": ("uint8", ("N",)),
     "landmarks.gaussians": ("int32", ("L",)),
     "landmarks.normals": ("float16", ("L", 3)),
     "landmarks.covariances": ("float32", ("L", 6)),
@@ -29,7 +30,7 @@ LAYOUT: dict[str, tuple[str, tuple[str | int, ...]]] = {
     "keyframes.jpeg_sizes": ("int64", ("K",)),
     "keyframes.jpeg_bytes": ("uint8", ("B",)),
 }
-OPTIONAL = {"gaussians.lights", "background.harmonics", "field.codes"}
+OPTIONAL = {"gaussians.lights", "background.harmonics", "field.codes", "trust.levels"}
 # Arrays of row numbers, and the size that each must stay under.
 REFERENCES = {"landmarks.gaussians": "N", "landmarks.owners": "L", "observations.keyframes": "K"}
 MAX_KEYFRAMES = 2**16 - 1

@@ -6,9 +6,11 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
-from wheresplat.arrays import Floats
+from wheresplat.arrays import Floats, Pixels
+from wheresplat.errors import InputError
 from wheresplat.geometry import Pose
 from wheresplat.geometry.viewpoints import Viewpoints
+from wheresplat.io.photos import decode_photo
 from wheresplat.maps.file import read_map, write_map
 from wheresplat.maps.info import MapInfo
 from wheresplat.maps.parts import MapParts
@@ -33,6 +35,14 @@ class Map(MapParts):
         """The keyframes' cameras and poses."""
         keyframes = self.keyframes
         return Viewpoints.of([k.camera for k in keyframes], [k.cam_from_map for k in keyframes])
+
+    def picture(self, keyframe: int) -> Pixels:
+        """A keyframe's, in grey."""
+        stored = self.keyframes[keyframe]
+        pixels = decode_photo(stored.jpeg, colour=False).pixels
+        if pixels.shape != (stored.camera.height, stored.camera.width):  # which kernels go by
+            raise InputError(f"the map is damaged: keyframe {stored.name} is not its camera's size")
+        return pixels
 
     def to_map(self, cam_from_world: Pose) -> Pose:
         return self.world_from_map.inverse().move_camera(cam_from_world)

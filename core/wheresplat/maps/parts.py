@@ -61,4 +61,5 @@ class MapParts:
     version: str = ""  # a hash of the file's content, once loaded
     background: Tensor | None = None  # (9, 3) harmonics of what shows through the splat
     field: Tensor | None = None  # (N, 32) a coded descriptor for each Gaussian; not with SIFT
+    trust: Tensor | None = None  # (N,) in [0, 1]: how well the photos fix each Gaussian
     decoder: dict[str, Tensor] | None = None  # that gives `field`, and is stored in its place

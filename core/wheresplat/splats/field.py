@@ -4,10 +4,6 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from wheresplat.geometry import Camera, Pose
-from wheresplat.splats.gaussians import Gaussians
-from wheresplat.splats.render import blend, project
-
 SIZE = 64
 REDUCTION = 6  # of a feature map: any coarser, and dilation lets the nearest Gaussians take all
 STEP = 0.045  # between levels: a third of a value's deviation, in a descriptor of unit length
@@ -21,9 +17,3 @@ def encode(descriptors: Tensor) -> Tensor:
 
 def decode(codes: Tensor) -> Tensor:
     return (torch.cat([codes & 15, codes >> 4], 1).float() - 7.5) * STEP
-
-
-def render_field(gaussians: Gaussians, codes: Tensor, camera: Camera, cam_from_map: Pose) -> Tensor:
-    """The (64, H, W) feature map. Its length is under 1 where descriptors or surfaces mix."""
-    projected, opacities = project(gaussians, camera, cam_from_map)
-    return blend(projected, opacities, decode(codes[projected.ids]), camera)

@@ -76,7 +76,7 @@ def test_other_files_are_named_as_what_they_are(tmp_path):
 @pytest.mark.parametrize(
     ("header", "arrays", "cause"),
     [
-        ({"format": 3}, {}, "format 3.*upgrade"),
+        ({"format": 4}, {}, "format 4.*upgrade"),
         ({"features": "orb"}, {}, "not a valid map"),
         ({"units": "feet"}, {}, "units"),
         ({"world_from_map": {"scale": 0, "rigid": np.eye(4)[:3].tolist()}}, {}, "world_from_map"),

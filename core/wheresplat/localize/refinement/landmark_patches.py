@@ -2,16 +2,17 @@
 fitted to where they are found."""
 
 import math
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
 from wheresplat.kernels import estimate as at
 from wheresplat.kernels import fit, landmarks, measure
 from wheresplat.kernels.queue import Array, Queue
+from wheresplat.localize.keyframes import Keyframes
 from wheresplat.localize.options import RefinementOptions
 from wheresplat.localize.pose.fit import STEPS, improve
-from wheresplat.localize.resident import Resident
+from wheresplat.localize.query import Query
 
 KEYFRAMES = 8  # that one query takes templates from
 PROBES = 100  # landmarks that choose those keyframes
@@ -28,6 +29,22 @@ class Target(NamedTuple):
     interior: Array
 
 
+def target_of(query: Query) -> Target:
+    return Target(query.pyramid, query.interior)
+
+
+class PatchSource(Protocol):
+    @property
+    def scene(self) -> landmarks.Scene: ...
+
+    @property
+    def keyframes(self) -> Keyframes: ...
+
+    @property
+    def most_seen(self) -> int:
+        """Landmarks, by any one keyframe."""
+
+
 class Search(NamedTuple):
     reduction: int
     patches: int
@@ -41,7 +58,7 @@ class Measured(NamedTuple):
 
 def align_landmarks(
     queue: Queue,
-    site: Resident,
+    site: PatchSource,
     options: RefinementOptions,
     target: Target,
     start: Array,
@@ -76,7 +93,7 @@ def align_landmarks(
 
 def search_landmarks(
     queue: Queue,
-    site: Resident,
+    site: PatchSource,
     search: Search,
     target: Target,
     estimate: Array,
@@ -93,7 +110,7 @@ def search_landmarks(
 
 
 def _elect_keyframes(
-    queue: Queue, site: Resident, estimate: Array, seeds: Array
+    queue: Queue, site: PatchSource, estimate: Array, seeds: Array
 ) -> landmarks.Election:
     """Greedily, those that add most to how alike the probes are seen."""
     count = len(site.scene.focals)
@@ -117,7 +134,7 @@ def _elect_keyframes(
 
 def _choose(
     queue: Queue,
-    site: Resident,
+    site: PatchSource,
     estimate: Array,
     election: landmarks.Election,
     interior: Array,
@@ -126,9 +143,8 @@ def _choose(
     """Landmarks that are spread over the view: their templates, and their table."""
     rows, columns = (-(-side // landmarks.CELL) for side in interior.shape)
     cells, turns = queue.zeros((rows, columns), np.int64), queue.zeros(rows * columns, np.float32)
-    longest = int(site.covisibility.landmarks.lengths.max())
-    stride = max(1, longest // CONSIDERED) if count < FINE_PATCHES else 1
-    bits = (longest // stride).bit_length()
+    stride = max(1, site.most_seen // CONSIDERED) if count < FINE_PATCHES else 1
+    bits = (site.most_seen // stride).bit_length()
     claiming = estimate, site.scene, election.winners, bits, stride, interior, cells
     queue.launch(landmarks.claim_cells, KEYFRAMES << bits, *claiming)
     queue.launch(landmarks.take_turns, len(turns), cells, turns)

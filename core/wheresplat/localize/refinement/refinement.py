@@ -13,9 +13,9 @@ from wheresplat.localize.pose.fit import Fit, fit_pose, residuals
 from wheresplat.localize.pose.ransac import consensus
 from wheresplat.localize.query import Query
 from wheresplat.localize.refinement.landmark_patches import Measured
-from wheresplat.localize.refinement.render_patches import REDUCTION, SplatView
+from wheresplat.localize.refinement.render_patches import REDUCTION, measure_render, view_at
 from wheresplat.maps.map import Map
-from wheresplat.splats.culling import Culler
+from wheresplat.maps.splat_view import Splat
 
 REFIT_PATCHES = 200  # which are spread evenly, so that a side wins by area and not by detail
 REFIT_NOISE, REFIT_PX = 3.0, 0.2  # the patches of one side fit within the sum; noise is the map's
@@ -38,15 +38,15 @@ class Refinement:
 
 
 def with_render(
-    refinement: Refinement, site: Map, culler: Culler, query: Query, min_correlation: float
+    refinement: Refinement, site: Map, splat: Splat, query: Query, min_correlation: float
 ) -> Refinement | None:
     """Without the landmarks that the splat hides, and fitted to patches of its render too."""
     estimate, table = refinement.fit.estimate, refinement.expected
-    view = SplatView(culler.visible(estimate.camera, estimate.cam_from_map, table[:, :3]), estimate)
+    view = view_at(splat, estimate, table[:, :3], REDUCTION)
     table = table[~view.hides(table[:, :3])]
     if len(table) < MIN_PATCHES:
         return None
-    rendered = view.measure(query, site.background, min_correlation)
+    rendered = measure_render(view, query, estimate, min_correlation)
     # The splat is a mean over all keyframes. Give it the local offsets of the landmarks nearby.
     pixels = estimate.project(table[:, :3])
     offsets = pixels - estimate.project(site.points[table[:, LANDMARK].astype(int)])
