@@ -12,6 +12,7 @@ from wheresplat.devices import explain_device
 from wheresplat.geometry import Pose
 from wheresplat.localize.engine import Engine
 from wheresplat.localize.localizer import Localizer
+from wheresplat.localize.query import Image
 from wheresplat.localize.result import Localized, Result
 from wheresplat.localize.warm_up import NUDGE, difference, richest_keyframe
 from wheresplat.maps.index import PRODUCT_UP_TO
@@ -47,11 +48,12 @@ def diagnose(site: Map, device: str = "auto") -> Diagnosis:
     """Its photo is the keyframe that shows the most landmarks."""
     chosen, why = explain_device(device)
     localizer = Localizer(site, device=str(chosen))
-    keyframe = richest_keyframe(localizer.engine)
+    keyframe = site.keyframes[row := richest_keyframe(localizer.engine)]
+    photo = keyframe.jpeg or site.picture(row)
     problems, median_ms = {"warm_up": _problem(localizer.warm_up)}, {}
     for name, previous in ("query", None), ("tracking", NUDGE @ keyframe.cam_from_map):
         times: list[float] = []
-        problems[name] = _problem(partial(_timed, localizer, keyframe, previous, times))
+        problems[name] = _problem(partial(_timed, localizer, keyframe, photo, previous, times))
         if not problems[name]:
             median_ms[name] = statistics.median(times)
     if localizer.engine.fast:
@@ -69,13 +71,17 @@ def _problem(check: Callable[[], str | None]) -> str | None:
 
 
 def _timed(
-    localizer: Localizer, keyframe: Keyframe, previous: Pose | None, times: list[float]
+    localizer: Localizer,
+    keyframe: Keyframe,
+    photo: Image,
+    previous: Pose | None,
+    times: list[float],
 ) -> str | None:
     """Adds each run's milliseconds to `times`, until one goes wrong."""
     site = localizer.map
     start = None if previous is None else site.to_world(previous)
     for _ in range(RUNS):
-        result = localizer.localize(keyframe.jpeg, keyframe.camera, previous=start)
+        result = localizer.localize(photo, keyframe.camera, previous=start)
         if problem := _fault(site, keyframe, result, tracked=start is not None):
             return f"{keyframe.name} {problem}"
         times.append(result.timings_ms["total"])

@@ -29,7 +29,7 @@ def build_map(
         network = _choose_network(options, note)
         source = stages.read(Path(capture))
         site = stages.map(source, network)
-        stages.checked(site).save(output)
+        stages.checked(site, source).save(output)
     return Map.load(output)
 
 

@@ -72,7 +72,7 @@ def extend_map(
             **placement,
         }
         visits = [*site.record.get("visits", ()), visit_record]
-        merged = stages.checked(replace(merged, record={**merged.record, "visits": visits}))
+        merged = stages.checked(replace(merged, record={**merged.record, "visits": visits}), visit)
         if _passed(merged) < _passed(site) - MAX_CHECK_LOSS:
             raise InputError(
                 f"the visit would spoil the map: its self-check falls from {_passed(site):.0%} "

@@ -65,7 +65,6 @@ class CompactionOptions:
     by_saliency: bool = True  # or else landmarks are only spread out
     # For each 100 photos or fewer:
     landmarks: int = 4_000
-    keyframe_bytes: int = 600_000
     decoder_steps: int = 600
 
 

@@ -12,20 +12,24 @@ class Preset:
     gaussians: int  # the budget, for each 100 photos or fewer
     landmarks: int  # likewise
     harmonic_degree: int
+    new_views: int = 0  # that are rendered for their descriptors, for each 100 photos or fewer
 
 
 PRESETS = {
     "fast": Preset(800_000, 80_000, 1.0, 250, 40_000, 15_000, 0),
-    "default": Preset(800_000, 80_000, 4.0, 1_000, 80_000, 25_000, 0),
-    "best": Preset(2_000_000, 120_000, 20.0, 3_000, 160_000, 50_000, 1),
+    "default": Preset(800_000, 80_000, 4.0, 1_000, 80_000, 25_000, 0, 120),
+    "best": Preset(2_000_000, 120_000, 20.0, 3_000, 160_000, 50_000, 1, 300),
 }
+LONGER = 2
 
 
 def choose_preset(choice: str | Preset, compact: bool) -> Preset:
     preset = PRESETS[choice] if isinstance(choice, str) else choice
     if not compact:
         return preset
-    return replace(preset, gaussians=28_000, landmarks=10_000, harmonic_degree=0)
+    # Its renders must stand in for the photos, so it is trained for longer.
+    longer = replace(preset, passes=LONGER * preset.passes, min_steps=LONGER * preset.min_steps)
+    return replace(longer, gaussians=40_000, landmarks=10_000, harmonic_degree=0)
 
 
 def budget(per_hundred_photos: int, photos: int) -> int:

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import Protocol
 
+import torch.nn.functional as F
 from torch import Tensor
 
 from wheresplat.arrays import Floats, Pixels
@@ -18,6 +19,11 @@ class Features:
     pixels: Floats  # (N, 2)
     scores: Floats  # (N,) in [0, 1]
     descriptors: Tensor  # (N, D) of unit length, on the extractor's device
+
+
+def centred(descriptors: Tensor) -> Tensor:
+    """Without their mean, since a change of light, or a render's blur, moves them all alike."""
+    return F.normalize(descriptors - descriptors.mean(0))
 
 
 class Extractor(Protocol):

@@ -35,7 +35,8 @@ SOURCE = 9  # 0 or 1: the measurements of a source share a noise, which the fit 
 CORNERNESS = 10  # of its patch: from 0 for an edge, which would match anywhere along it, to 1
 LANDMARK = 11  # or -1
 SCORE = 12  # how well its patch matched
-COLUMNS = 13
+LIKENESS = 13  # from 0 to 1: how likely its template is to look as the photo does, by their angle
+COLUMNS = 14
 
 # The unknowns: a shift and a rotation in the camera's frame; then the camera's log focal length,
 # its principal point in focal lengths, and its radial distortion.

@@ -20,6 +20,7 @@ MAX_STRETCH = 4.0  # of a patch's side, from a keyframe to the query
 MIN_FACING_COSINE = 0.1
 CELL, BLOCK = 8, 4  # a cell of so many px holds one landmark; blocks of cells take turns
 NEAR, LOCALITY = 0.02, 6  # an observation weighs (unlikeness + NEAR) ^ -LOCALITY
+HALF_LIKENESS = 0.75  # radians between two rays, about, at which half of the templates match
 HOLD_OUT_EVERY = 8  # landmarks
 EMPTY = 1e6  # sorts after any landmark's turn
 
@@ -33,6 +34,7 @@ class Scene(NamedTuple):
     starts: Ints  # (L + 1,) where each landmark's observations start
     seen_by: Ints  # (O,) each observation's keyframe
     seen_at: Floats  # (O, 2) float32
+    cut_at: Floats  # (O, 2) float32: where its template is, which differs only in a render
     keyframe_starts: Ints  # (K + 1,) where each keyframe's landmarks start
     keyframe_landmarks: Ints
     centres: Floats  # (K, 3)
@@ -262,6 +264,8 @@ def choose_templates(
     point = mix(1.0, point, 1 / total, offset)
     table[i, 0], table[i, 1], table[i, 2] = point
     table[i, fit.LANDMARK] = landmark
+    chord = minus(ray, unit(minus(point, vector(scene.centres, scene.seen_by[best]))))
+    table[i, fit.LIKENESS] = 1 / (1 + dot(chord, chord) / HALF_LIKENESS**2)
     table[i, fit.WEIGHT] = 1.0 if landmark % HOLD_OUT_EVERY else 0.0
     out.observations[i, 0], out.observations[i, 1] = best, second if second >= 0 else best
     out.shares[i] = second_weight / (best_weight + second_weight)

@@ -91,7 +91,7 @@ def _source(sources: Sources, i: int, n: int, reduction: int) -> tuple[int, int,
     while own < COARSEST and area > MAX_SAMPLE_AREA * own * own:
         own *= 2
     start, width, height = level(layout[k, 1], layout[k, 2], own)
-    scale, x, y = f32(reduction / own), scene.seen_at[row, 0], scene.seen_at[row, 1]
+    scale, x, y = f32(reduction / own), scene.cut_at[row, 0], scene.cut_at[row, 1]
     axes = warp[0] * scale, warp[1] * scale, warp[2] * scale, warp[3] * scale
     buffer = slots[k] % len(keyframes.buffers)
     return buffer, layout[k, 0] + start, width, height, (x / f32(own), y / f32(own), axes)

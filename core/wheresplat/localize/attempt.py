@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import replace
-from functools import cache, partial
+from functools import partial
 
 import numpy as np
 
@@ -14,7 +14,8 @@ from wheresplat.localize.engine import Engine
 from wheresplat.localize.examine import examine
 from wheresplat.localize.findings import Attempt, Findings
 from wheresplat.localize.matching.matches import View, view_of
-from wheresplat.localize.matching.splat_matches import query_keypoints
+from wheresplat.localize.matching.splat_matches import Keypoints, find_keypoints
+from wheresplat.localize.options import Source
 from wheresplat.localize.pose import ransac
 from wheresplat.localize.pose.ransac import Hypothesis
 from wheresplat.localize.query import Query
@@ -23,6 +24,7 @@ from wheresplat.localize.stages import Proposal
 from wheresplat.localize.stopwatch import Stopwatch
 
 MIN_KEYPOINTS = 700  # at full size
+RESCUED_SHARE = 0.7  # of the most inliers that any pose has had
 ANYWHERE = Pose(np.eye(3), np.zeros(3))
 
 
@@ -30,12 +32,12 @@ def run(engine: Engine, attempt: Attempt, found: Findings, watch: Stopwatch) -> 
     """The findings, with what this attempt adds to them."""
     query, floor = found.query, max((RIVAL_SHARE * c.inliers for c in found.candidates), default=0)
     attempted = replace(attempt, floor=max(attempt.floor, floor))
-    extractor, viewed = engine.site.extractor, partial(view_for, engine, query)
-    keypoints = cache(
-        lambda: query_keypoints(extractor, query, *viewed(attempt))
-    )
-    if attempt.on_field:
-        matches, measured = engine.field_index.match(keypoints(), engine.scale.focal), None
+    keypoints = partial(_keypoints, engine, query, attempt)
+    if attempt.source != Source.PHOTOS:
+        matches, measured = (
+            engine.splat_indexes[attempt.source].match(keypoints(), engine.scale.focal),
+            None,
+        )
         watch.lap("match")
         poses = ransac.find_poses(HOST, _start(engine, query, attempted), matches)
         hypotheses = [engine.among_landmarks(each, matches) for each in ransac.hypotheses(poses)]
@@ -55,9 +57,8 @@ def run(engine: Engine, attempt: Attempt, found: Findings, watch: Stopwatch) -> 
         if _is_known(engine, hypothesis, found):
             continue
         verdict = examine(engine, query, hypothesis, ready, thorough=attempt.thorough)
-        if verdict and not verdict.candidate and attempt.thorough and hypothesis.inliers > most / 2:
-            degrees = _degrees(engine, query, attempt)
-            verdict = rescue(engine, query, hypothesis, keypoints(), attempt.scale, degrees).or_else(verdict)
+        if verdict and attempt.thorough and _is_worth_rescue(hypothesis, found):
+            verdict = rescue(engine, query, hypothesis, verdict, keypoints)
         if verdict is None:
             continue
         candidate = verdict.candidate
@@ -81,11 +82,27 @@ def propose(engine: Engine, query: Query, attempt: Attempt, watch: Stopwatch) ->
 
 def view_for(engine: Engine, query: Query, attempt: Attempt) -> tuple[View, int]:
     """What the extractor is to see, and how many keypoints it is to find there."""
-    pixels, degrees = query.picture.pixels, _degrees(engine, query, attempt)
-    usual = max(MIN_KEYPOINTS, pixels.size / engine.options.matching.pixels_per_keypoint)
+    view = view_of(
+        query.picture.pixels, attempt.scale, _degrees(engine, query, attempt), attempt.share
+    )
+    return view, _count(engine, query, attempt)
+
+
+def _keypoints(engine: Engine, query: Query, attempt: Attempt) -> Keypoints:
+    how = attempt.scale, _degrees(engine, query, attempt), _count(engine, query, attempt)
+    if how not in query.keypoints:
+        query.keypoints[how] = find_keypoints(
+            engine.site.extractor, query.picture.pixels, query.interior, *how
+        )
+    keypoints: Keypoints = query.keypoints[how]
+    return keypoints
+
+
+def _count(engine: Engine, query: Query, attempt: Attempt) -> int:
+    area = query.picture.pixels.size
+    usual = max(MIN_KEYPOINTS, area / engine.options.matching.pixels_per_keypoint)
     # An upright photo is likelier, so it gets more keypoints than its reduced area would.
-    count = round(usual * attempt.share * attempt.scale ** (2 if attempt.roll else 1))
-    return view_of(pixels, attempt.scale, degrees, attempt.share), count
+    return round(usual * attempt.share * attempt.scale ** (2 if attempt.roll else 1))
 
 
 def _degrees(engine: Engine, query: Query, attempt: Attempt) -> float:
@@ -98,9 +115,14 @@ def _start(engine: Engine, query: Query, attempt: Attempt) -> Floats:
 
 
 def _inlier_px(engine: Engine, attempt: Attempt) -> float:
-    if attempt.on_field:
+    if attempt.source != Source.PHOTOS:
         return INLIER_PX
     return engine.options.pose.inlier_px / math.sqrt(attempt.scale)
+
+
+def _is_worth_rescue(hypothesis: Hypothesis, found: Findings) -> bool:
+    """A render costs as much as several attempts, so only the likeliest poses get one."""
+    return hypothesis.inliers > RESCUED_SHARE * found.most_inliers
 
 
 def _is_known(engine: Engine, hypothesis: Hypothesis, found: Findings) -> bool:

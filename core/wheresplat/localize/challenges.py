@@ -38,7 +38,7 @@ def _try_another_camera(
     close_up = found.lead.scale < engine.options.policy.first_scale
     attempt = found.lead if close_up else replace(found.lead, scale=1, share=1, thorough=True)
     refound = run(engine, attempt, unknown, watch)
-    if refound.candidates and _fits_better(refound, found):
+    if refound.candidates and not refound.candidates[0].marginal and _fits_better(refound, found):
         return refound
     if not found.candidates:
         return found
@@ -59,7 +59,7 @@ def _try_the_mirror(engine: Engine, found: Findings, watch: Stopwatch) -> Findin
         [same] if best.good or engine.site.extractor.rotation_invariant else [same, 0, same + 180]
     )
     attempts = [replace(found.lead, roll=same % 360, floor=floor)]
-    attempts += [Attempt(roll=r % 360, on_field=found.lead.on_field, floor=floor) for r in rolls]
+    attempts += [Attempt(roll=r % 360, source=found.lead.source, floor=floor) for r in rolls]
     for attempt in dict.fromkeys(attempts):
         flipped = run(engine, attempt, flipped, watch)
         if flipped.good or (best.good and not flipped.most_inliers):

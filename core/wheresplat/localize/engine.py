@@ -17,7 +17,7 @@ from wheresplat.kernels.matches import Matches
 from wheresplat.localize.fast_path import FastPath
 from wheresplat.localize.keyframes import DecodedKeyframes
 from wheresplat.localize.matching.matches import View
-from wheresplat.localize.matching.splat_matches import FieldIndex
+from wheresplat.localize.matching.splat_matches import splat_indexes
 from wheresplat.localize.options import LocalizeOptions
 from wheresplat.localize.pose.estimate import Estimate
 from wheresplat.localize.pose.ransac import Hypothesis
@@ -39,8 +39,7 @@ class Engine:
     def __init__(self, site: Map, device: torch.device, options: LocalizeOptions) -> None:
         self.map, self.options, self.scale = site, options, Scale.of(site)
         self.splat = Splat(site, device, options.refinement.unculled_up_to)
-        self.uses_field = site.field is not None and options.policy.field
-        self.field_index = FieldIndex(site, device, options.matching.by_marker)
+        self.splat_indexes = splat_indexes(site, device, options)
         self.keyframes = DecodedKeyframes([k.camera for k in site.keyframes], site.picture)
         self._landmark_tree = cache(lambda: KDTree(site.points, balanced_tree=False))
         self.noise_px = _noise_px(site)  # how well the map agrees with itself

@@ -1,15 +1,15 @@
 """Refining one pose and judging it, with no more effort than it takes to be sure."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
 
-from wheresplat.kernels.measure import MIN_PATCHES
+from wheresplat.arrays import Floats
 from wheresplat.localize.engine import Engine
-from wheresplat.localize.options import LocalizeOptions
 from wheresplat.localize.pose.estimate import Estimate
 from wheresplat.localize.pose.ransac import Hypothesis
 from wheresplat.localize.query import Query
-from wheresplat.localize.refinement.landmark_patches import Measured
+from wheresplat.localize.refinement.landmark_patches import Measured, Search
 from wheresplat.localize.refinement.orientations import IN_PLACE_PX, refine_by_orientation
 from wheresplat.localize.refinement.refinement import Refinement, refitted, with_render
 from wheresplat.localize.rendered_keyframe import RenderedKeyframe
@@ -26,12 +26,13 @@ class Verdict:
     doubtful: Estimate | None = None  # it is refused, but may well be right there
     contradicted: bool = False  # it is refused as a look-alike
 
-    def or_else(self, other: "Verdict") -> "Verdict":
-        """With what either found; this one's pose comes first."""
+    def merged(self, other: "Verdict") -> "Verdict":
+        """Of two examinations of one place: with the likelier pose."""
+        candidates = filter(None, (self.candidate, other.candidate))
+        if best := max(candidates, key=lambda c: (c.good, c.confidence), default=None):
+            return Verdict(best)
         return Verdict(
-            self.candidate or other.candidate,
-            None if self.candidate else self.doubtful or other.doubtful,
-            self.contradicted or other.contradicted,
+            None, other.doubtful or self.doubtful, self.contradicted or other.contradicted
         )
 
 
@@ -50,7 +51,7 @@ def examine(
             return Verdict(candidate)
     elif not thorough:
         return None
-    return _by_orientation(engine, engine.options, query, start, candidate)
+    return _by_orientation(engine, query, start, candidate, partial(engine.seek, query))
 
 
 def sketch(engine: Engine, query: Query, estimate: Estimate) -> Candidate | None:
@@ -66,27 +67,24 @@ def confirm(engine: Engine, query: Query, estimate: Estimate) -> Verdict:
     return examine(engine, query, start, None, thorough=True) or Verdict()
 
 
-def examine_on_render(
-    engine: Engine, keyframe: RenderedKeyframe, query: Query, start: Hypothesis
+def examine_with_render(
+    engine: Engine, query: Query, start: Hypothesis, rendered: RenderedKeyframe
 ) -> Verdict:
-    if keyframe.most_seen < MIN_PATCHES:
-        return Verdict()
-    verdict = _by_orientation(keyframe, engine.options, query, start, None)
-    if verdict.candidate is None:
-        return verdict
-    # It is not called sharp, so that it is challenged in every way.
-    return Verdict(replace(verdict.candidate, as_sharp_as_map=False))
+    def seek(start: Hypothesis, search: Search) -> Floats:
+        return rendered.seek(query, start, search, engine.seek(query, start, search))
+
+    return _by_orientation(engine, query, start, None, seek)
 
 
 def _by_orientation(
-    engine: Engine | RenderedKeyframe,
-    options: LocalizeOptions,
+    engine: Engine,
     query: Query,
     start: Hypothesis,
     by_grey: Candidate | None,
+    seek: Callable[[Hypothesis, Search], Floats],
 ) -> Verdict:
     origin = replace(start, estimate=by_grey.estimate) if by_grey else start
-    seek, min_score = partial(engine.seek, query), options.refinement.min_score
+    options, min_score = engine.options, engine.options.refinement.min_score
     if (refinement := refine_by_orientation(seek, origin, min_score)) is None:
         return Verdict()
     evidence = Evidence.of(refinement)
@@ -94,7 +92,7 @@ def _by_orientation(
     if evidence.confidence < options.verification.min_confidence:
         doubtful = found if evidence.confidence > DOUBTFUL_CONFIDENCE else None
         return Verdict(doubtful=doubtful, contradicted=evidence.sharp)
-    coarse = verify(start, refinement, engine.noise_px, IN_PLACE_PX)
+    coarse = verify(start, refinement, engine.noise_px, evidence)
     # Grey levels may have failed only because they started too far off.
     again = Refinement.of(engine.refine(query, replace(start, estimate=found)))
     sharp = verify(start, refitted(again, engine.noise_px), engine.noise_px) if again else None
@@ -112,8 +110,7 @@ def _by_orientation(
         return Verdict(replace(sharp, confidence=max(sharp.confidence, evidence.confidence)))
     if coarse is None:
         return Verdict(doubtful=found)
-    support, confidence = GREY_SHARE * coarse.support, evidence.confidence
-    return Verdict(replace(coarse, support=support, as_sharp_as_map=False, confidence=confidence))
+    return Verdict(replace(coarse, support=GREY_SHARE * coarse.support, as_sharp_as_map=False))
 
 
 def _with_render(

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 
+from wheresplat.localize.options import Source
 from wheresplat.localize.pose.estimate import Estimate
 from wheresplat.localize.pose.ransac import MIN_INLIERS
 from wheresplat.localize.query import Query
@@ -13,7 +14,7 @@ class Attempt:
     scale: float = 1.0  # of the picture, for its features
     roll: float = 0.0  # degrees from the likeliest upright
     share: float = 1.0  # of the picture, from its middle
-    on_field: bool = False  # whether keypoints are matched with the field, and not with landmarks
+    source: Source = Source.PHOTOS
     thorough: bool = True  # or else a pose that grey levels do not bear out at all is left unjudged
     floor: float = MIN_INLIERS  # inliers that a pose needs
 

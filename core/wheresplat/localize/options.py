@@ -1,8 +1,17 @@
 """The choices that each stage of a query makes. The defaults suit every scene."""
 
 from dataclasses import dataclass
+from enum import Enum
 
 from wheresplat.splats.culling import ALL_UP_TO
+
+
+class Source(Enum):
+    """Of the descriptors that keypoints are matched with."""
+
+    PHOTOS = "the landmarks, as the mapping photos show them"
+    RENDERS = "the landmarks, as renders from other places show them"
+    FIELD = "the Gaussians, which also cover surfaces that have no landmark"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -23,7 +32,7 @@ class RefinementOptions:
     pixels_per_patch: int = 300
     min_correlation: float = 0.8  # of a patch that counts as found
     min_score: float = 0.15  # likewise, of one that is sought by its orientations
-    render: bool = True  # whether a pose that the keyframes leave in doubt is put to the splat
+    render: bool = True  # whether renders of the splat are used, in any way
     unculled_up_to: int = ALL_UP_TO  # Gaussians
 
 

@@ -9,7 +9,7 @@ from wheresplat.localize.engine import Engine
 from wheresplat.localize.examine import sketch
 from wheresplat.localize.findings import Attempt, Findings
 from wheresplat.localize.hints import Previous
-from wheresplat.localize.options import PolicyOptions
+from wheresplat.localize.options import PolicyOptions, Source
 from wheresplat.localize.query import Query, Upload
 from wheresplat.localize.stopwatch import Stopwatch
 from wheresplat.localize.verification.quality import is_blank
@@ -38,7 +38,7 @@ def search(
         for name in shortlist(attempt, found):
             engine = engines(name)
             needless = attempt.roll and engine.site.extractor.rotation_invariant
-            if not needless and (engine.uses_field or not attempt.on_field):
+            if not needless and attempt.source in (Source.PHOTOS, *engine.splat_indexes):
                 earlier = found.get(name) or Findings(engine.query(upload))
                 found[name] = run(engine, attempt, earlier, watch)
     first = _ranked(found)[0]
@@ -90,8 +90,9 @@ def _attempts(options: PolicyOptions, found: Collection[Findings]) -> Iterator[A
         yield Attempt()
     if inliers() <= UPRIGHT_INLIERS and not any(findings.candidates for findings in found):
         yield Attempt(options.close_up_scale)
-    if not sure():
-        yield Attempt(on_field=True)
+    for source in Source.RENDERS, Source.FIELD:
+        if not sure():
+            yield Attempt(source=source)
     for roll in options.rolls:
         if sure() or inliers() > UPRIGHT_INLIERS:
             return

@@ -1,10 +1,12 @@
 """A photo and its camera, brought to the scale of the map's keyframes."""
 
 import math
+from collections.abc import Hashable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from os import PathLike
 from pathlib import Path
+from typing import Any
 
 import cv2
 import numpy as np
@@ -87,6 +89,11 @@ class Query:
     def interior(self) -> Mask:
         """Where a whole patch fits."""
         return self.picture.interior(SIZE // 2 + 2)
+
+    @cached_property
+    def keypoints(self) -> dict[Hashable, Any]:
+        """Those that attempts on the splat have found, which share them."""
+        return {}
 
     def estimate(self, cam_from_map: Pose, sent: Camera | None = None) -> Estimate:
         """From this pose. An unknown camera starts as `sent`, or failing that as the guess."""

@@ -1,21 +1,17 @@
 """A render of the splat that stands in for a keyframe, where none saw the place alike."""
 
-import math
-
 import numpy as np
 
 from wheresplat.arrays import Floats
-from wheresplat.geometry.viewpoints import Viewpoints, unit
+from wheresplat.geometry.viewpoints import Viewpoints, dot, unit
+from wheresplat.kernels.fit import LANDMARK, SOURCE
 from wheresplat.kernels.host import HOST
 from wheresplat.kernels.landmarks import Scene
 from wheresplat.localize.keyframes import DecodedKeyframes
-from wheresplat.localize.options import RefinementOptions
 from wheresplat.localize.pose.ransac import Hypothesis
 from wheresplat.localize.query import Query
 from wheresplat.localize.refinement.landmark_patches import (
-    Measured,
     Search,
-    align_landmarks,
     search_landmarks,
     target_of,
 )
@@ -23,30 +19,33 @@ from wheresplat.localize.refinement.render_patches import CELLS, strong_edges
 from wheresplat.localize.resident import typed_scene
 from wheresplat.maps.splat_view import SplatView
 
-NOISE_PX = 0.7  # by which the splat misplaces an edge, far from where it was trained
+NOISE_PX = 0.7  # by which the splat misplaces an edge
 
 
 class RenderedKeyframe:
-    """Its landmarks are the trusted edges of the render. It offers what an `Engine` does to examine
-    a pose, on the host."""
+    """Its landmarks are the trusted edges of the render."""
 
-    def __init__(self, view: SplatView, options: RefinementOptions, map_noise_px: float) -> None:
-        self.noise_px, self._options = math.hypot(NOISE_PX, map_noise_px), options
+    def __init__(self, view: SplatView) -> None:
+        self._view = view
         pixels = strong_edges(view.grey, view.depths > 0, CELLS)
         points, smooth = view.lift(pixels)
         pixels, points = pixels[smooth], points[smooth]
         self.most_seen = count = len(points)
         self.keyframes = DecodedKeyframes([view.camera], lambda _: view.grey)
         views, rows = Viewpoints.of([view.camera], [view.pose]), np.arange(count + 1)
-        normals, exact = unit(views.centres - points), np.zeros((count, 3, 3))
-        observations = rows, np.zeros(count), pixels, np.array([0, count]), rows[:-1]
-        self.scene: Scene = typed_scene(points, normals, exact, *observations, views=views)
-        self._seeds = np.arange(count, dtype=np.int32)
+        rays = views.centres - points
+        variances = (NOISE_PX / views.focals) ** 2 * dot(rays, rays)
+        surfaces = points, unit(rays), variances[:, None, None] * np.eye(3)
+        observations = rows, np.zeros(count), pixels, pixels, np.array([0, count]), rows[:-1]
+        self.scene: Scene = typed_scene(*surfaces, *observations, views=views)
 
-    def refine(self, query: Query, start: Hypothesis) -> Measured:
-        inputs = target_of(query), start.estimate.row(), self._seeds
-        return align_landmarks(HOST, self, self._options, *inputs)
-
-    def seek(self, query: Query, start: Hypothesis, search: Search) -> Floats:
-        inputs = target_of(query), start.estimate.row(), self._seeds
-        return search_landmarks(HOST, self, search, *inputs)
+    def seek(self, query: Query, start: Hypothesis, search: Search, table: Floats) -> Floats:
+        """The keyframes' table without the landmarks that are hidden, and then the render's own."""
+        table = table[table[:, LANDMARK] >= 0]
+        table = table[~self._view.hides(table[:, :3])]
+        if not self.most_seen:
+            return table
+        inputs = target_of(query), start.estimate.row(), np.arange(self.most_seen, dtype=np.int32)
+        own = search_landmarks(HOST, self, search, *inputs)
+        own[:, SOURCE] = 1
+        return np.vstack([table, own])

@@ -1,16 +1,21 @@
 """Putting the splat to work on a pose that the keyframes do not bear out as it stands."""
 
+from collections.abc import Callable
+from dataclasses import replace
+
+import numpy as np
+
+from wheresplat.geometry.viewpoints import dot, unit
 from wheresplat.kernels.host import HOST
 from wheresplat.kernels.matches import Matches
 from wheresplat.localize.engine import Engine
-from wheresplat.localize.examine import Verdict, examine, examine_on_render
-from wheresplat.localize.matching.matches import view_of
+from wheresplat.localize.examine import Verdict, examine, examine_with_render
 from wheresplat.localize.matching.splat_matches import (
     Keypoints,
-    find_keypoints,
     match_field_view,
     match_render,
 )
+from wheresplat.localize.options import Source
 from wheresplat.localize.pose import ransac
 from wheresplat.localize.pose.ransac import Hypothesis
 from wheresplat.localize.query import Query
@@ -21,45 +26,61 @@ from wheresplat.maps.splat_view import SplatView
 FIELD_REDUCTION = 8
 INLIER_PX = 7.0  # of a match with the splat
 PROMISING_INLIERS = 30  # which earn a render in colour; other places seldom have so many
+RENDERS, FAR_PX = 3, 12.0  # a pose that moves so far from its render gets another
+MIN_RENDER_SHARE = 0.15  # of the matches with a render, that a pose must explain
+UNLIKE_DEGREES = 25.0  # from any keyframe: nearer, its templates are better than a render's
 SAME_START_PX = 3.0  # a pose this near to one that was examined would come to the same
 
 
 def rescue(
-    engine: Engine, query: Query, rough: Hypothesis, keypoints: Keypoints, scale: float, degrees: float
+    engine: Engine, query: Query, rough: Hypothesis, verdict: Verdict, seen: Callable[[], Keypoints]
 ) -> Verdict:
-    """`keypoints` are the photo's at this scale, turned by `degrees`."""
-    best, verdict, options = rough, Verdict(), engine.options
-    if engine.uses_field:
-        view = _view(engine, best, round(FIELD_REDUCTION / scale))
-        matches = match_field_view(keypoints, view, best.estimate)
-        best, verdict = _again(engine, query, best, verdict, matches)
-    if verdict.candidate or best.inliers < PROMISING_INLIERS or not options.refinement.render:
+    """`verdict` is the keyframes' on the pose, and `seen` gives the photo's keypoints."""
+    best, unlike = rough, _degrees_aside(engine, rough) > UNLIKE_DEGREES
+    if verdict.candidate and (verdict.candidate.good or not unlike):
         return verdict
-    view, count = _view(engine, best, 1), len(keypoints.pixels)
-    rendered = find_keypoints(engine.site.extractor, view_of(view.grey, scale, degrees, 1), count)
-    matches = match_render(keypoints, rendered, view, best.estimate)
-    best, verdict = _again(engine, query, best, verdict, matches)
-    if verdict.candidate:
+    if Source.FIELD in engine.splat_indexes and not (verdict.candidate or verdict.contradicted):
+        view = _view(engine, best, round(FIELD_REDUCTION / seen().scale))
+        best = _solved(engine, query, rough, match_field_view(seen(), view, best.estimate))
+        if _moved(engine, rough, best, SAME_START_PX):
+            verdict = verdict.merged(examine(engine, query, best, None, thorough=True) or Verdict())
+    if not engine.options.refinement.render or rough.inliers < PROMISING_INLIERS:
         return verdict
-    keyframe = RenderedKeyframe(view, options.refinement, engine.noise_px)
-    return examine_on_render(engine, keyframe, query, best).or_else(verdict)
+    if verdict.candidate and (verdict.candidate.good or not unlike):
+        return verdict
+    for _ in range(RENDERS):
+        view, before = _view(engine, best, 1), replace(best, inliers=0)
+        matches = match_render(engine.site.extractor, seen(), view, best.estimate)
+        best = _solved(engine, query, before, matches)
+        if best.inliers < MIN_RENDER_SHARE * len(matches.pixels):
+            return verdict
+        if not _moved(engine, before, best, FAR_PX):
+            break
+    return verdict.merged(examine_with_render(engine, query, best, RenderedKeyframe(view)))
+
+
+def _degrees_aside(engine: Engine, start: Hypothesis) -> float:
+    """From the nearest keyframe's view of the median landmark."""
+    site, landmarks = engine.map, start.landmarks[start.landmarks >= 0]
+    places, rows = engine.site.covisibility.keyframes.locate(landmarks)
+    points, cosines = site.points[landmarks[places]], np.full(len(landmarks), -1.0)
+    theirs = points - site.viewpoints.centres[site.observations.keyframes[rows]]
+    ours = points - start.estimate.cam_from_map.centre
+    np.maximum.at(cosines, places, dot(unit(ours), unit(theirs)))
+    return float(np.degrees(np.arccos(np.median(cosines).clip(-1, 1))))
 
 
 def _view(engine: Engine, start: Hypothesis, reduction: int) -> SplatView:
     return view_at(engine.splat, start.estimate, engine.points_of(start), reduction)
 
 
-def _again(
-    engine: Engine, query: Query, rough: Hypothesis, verdict: Verdict, matches: Matches
-) -> tuple[Hypothesis, Verdict]:
-    """With the pose of these matches, if they are more than the rough one had."""
-    start = ransac.search_row(query.estimate(rough.estimate.cam_from_map), INLIER_PX, rough.inliers)
-    for found in ransac.hypotheses(ransac.find_poses(HOST, start, matches, rounds=1)):
-        found = engine.among_landmarks(found, matches)
-        points = engine.points_of(found)
-        if found.estimate.step_px(rough.estimate, points, share=0.9) < SAME_START_PX:
-            return found, verdict
-        return found, (examine(engine, query, found, None, thorough=True) or Verdict()).or_else(
-            verdict
-        )
-    return rough, verdict
+def _solved(engine: Engine, query: Query, rough: Hypothesis, matches: Matches) -> Hypothesis:
+    """The pose of these matches, if more agree on it than did on the rough one."""
+    floor = max(rough.inliers, ransac.MIN_INLIERS)
+    start = ransac.search_row(query.estimate(rough.estimate.cam_from_map), INLIER_PX, floor)
+    found = ransac.hypotheses(ransac.find_poses(HOST, start, matches, rounds=1))
+    return engine.among_landmarks(found[0], matches) if found else rough
+
+
+def _moved(engine: Engine, before: Hypothesis, after: Hypothesis, px: float) -> bool:
+    return after.estimate.step_px(before.estimate, engine.points_of(after), share=0.9) > px

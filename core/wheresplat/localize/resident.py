@@ -15,7 +15,7 @@ from wheresplat.maps.covisibility import Covisibility
 from wheresplat.maps.landmark_index import LandmarkIndex
 from wheresplat.maps.map import Map
 
-SCENE_TYPES = "f8", "f4", "f4", "i4", "i4", "f4", "i4", "i4", "f8", "f8", "f8", "f8"
+SCENE_TYPES = "f8", "f4", "f4", "i4", "i4", "f4", "f4", "i4", "i4", "f8", "f8", "f8", "f8"
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,9 +39,23 @@ class Resident:
 
 def scene_of(site: Map, covisibility: Covisibility) -> Scene:
     landmarks, seen, lists = site.landmarks, site.observations, covisibility.landmarks
-    observations = covisibility.keyframes.starts, seen.keyframes, seen.pixels
+    observations = covisibility.keyframes.starts, seen.keyframes, seen.pixels, _cut_at(site)
     surfaces = site.points, landmarks.normals, landmarks.covariances
     return typed_scene(*surfaces, *observations, lists.starts, lists.values, views=site.viewpoints)
+
+
+def _cut_at(site: Map) -> Floats:
+    """A render shows a landmark where it projects, and its observation is where the photo showed
+    that very patch. So the render's own error cancels."""
+    seen = site.observations
+    rows = np.flatnonzero(np.array([not k.jpeg for k in site.keyframes])[seen.keyframes])
+    if not len(rows):
+        return seen.pixels
+    pixels = seen.pixels.copy()
+    pixels[rows] = site.viewpoints[seen.keyframes[rows]].project(site.points[seen.landmarks[rows]])[
+        0
+    ]
+    return pixels
 
 
 def typed_scene(*arrays: Floats | Ints, views: Viewpoints) -> Scene:

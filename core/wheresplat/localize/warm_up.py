@@ -18,7 +18,6 @@ from wheresplat.localize.query import Query, Upload
 from wheresplat.localize.refinement.orientations import refine_by_orientation
 from wheresplat.localize.refinement.refinement import Refinement, with_render
 from wheresplat.localize.stopwatch import Stopwatch
-from wheresplat.maps.parts import Keyframe
 
 NUDGE = Pose.from_quaternion([1, 0.002, -0.002, 0.001], [0, 0, 0])  # by a few pixels
 SAME_PX = 0.05  # that two paths' poses may move the median landmark
@@ -59,14 +58,14 @@ def difference(reference: Engine, engine: Engine) -> str | None:
     return _unlike(matched, found) or _unlike(*tracked) or _unlike(*sought)
 
 
-def richest_keyframe(engine: Engine) -> Keyframe:
+def richest_keyframe(engine: Engine) -> int:
     """The one that shows the most landmarks."""
-    return engine.map.keyframes[int(engine.site.covisibility.landmarks.lengths.argmax())]
+    return int(engine.site.covisibility.landmarks.lengths.argmax())
 
 
 def _keyframe(engine: Engine) -> tuple[Upload, Query, Pose]:
-    keyframe = richest_keyframe(engine)
-    upload = Upload.read(keyframe.jpeg, keyframe.camera, None, None, engine.scale.area)
+    keyframe = engine.map.keyframes[row := richest_keyframe(engine)]
+    upload = Upload.read(engine.map.picture(row), keyframe.camera, None, None, engine.scale.area)
     return upload, engine.query(upload), keyframe.cam_from_map
 
 

@@ -15,7 +15,7 @@ from wheresplat.geometry.earth import Georeference
 from wheresplat.maps.container import FORMAT, Arrays, Container, flatten, read_versioned
 from wheresplat.maps.header import check_header, check_rigid
 from wheresplat.maps.layout import FROM_UPPER, LAYOUT, check_layout, place_steps, tightened
-from wheresplat.maps.parts import Keyframe, Landmarks, MapParts, Observations
+from wheresplat.maps.parts import Keyframe, Landmarks, MapParts, Observations, RenderedDescriptors
 from wheresplat.splats import Gaussians
 from wheresplat.splats.decoder import SHAPES, Decoder, describe_points
 from wheresplat.splats.field import encode
@@ -27,14 +27,13 @@ def check_map_name(output: Path) -> None:
 
 
 def write_map(site: MapParts, path: Path) -> None:
-    descriptors = site.landmarks.descriptors
-    levels = np.rint(127 * descriptors / np.abs(descriptors).max(1, keepdims=True))
     arrays = flatten(
         gaussians=_arrays(site.gaussians.tensors()),
         background=_arrays({"harmonics": site.background}),
         field=_arrays({"codes": None if site.decoder else site.field}),
         trust=_arrays({"levels": None if site.trust is None else (255 * site.trust).round()}),
-        landmarks={**vars(site.landmarks), "descriptors": levels},
+        landmarks=_quantized(vars(site.landmarks)),
+        rendered=_quantized(vars(site.rendered)) if site.rendered else {},
         observations=vars(site.observations),
         keyframes={
             "cam_from_map": np.array([k.cam_from_map.matrix[:3] for k in site.keyframes]),
@@ -76,9 +75,7 @@ def read_map(path: Path) -> MapParts:
 
 def _assemble(container: Container, name: str, version: str) -> MapParts:
     header = container.header
-    landmarks = container.section("landmarks")
-    descriptors = landmarks["descriptors"].astype(np.float32)
-    landmarks["descriptors"] = descriptors / np.linalg.norm(descriptors, axis=1)[:, None].clip(1)
+    landmarks, rendered = _restored(container.section("landmarks")), container.section("rendered")
     landmarks["normals"] = landmarks["normals"].astype(np.float32)
     landmarks["covariances"] = landmarks["covariances"][:, FROM_UPPER]
     gaussians = Gaussians(**_tensors(container.section("gaussians"))).apply(torch.Tensor.float)
@@ -100,8 +97,20 @@ def _assemble(container: Container, name: str, version: str) -> MapParts:
         background=_tensors(container.section("background")).get("harmonics"),
         field=encode(describe_points(decoder, gaussians.means)) if decoder else field,
         trust=None if trust is None else trust / 255,
+        rendered=RenderedDescriptors(**_restored(rendered)) if rendered else None,
         decoder=decoder,
     )
+
+
+def _quantized(section: Arrays) -> Arrays:
+    descriptors = section["descriptors"]
+    largest = np.abs(descriptors).max(1, keepdims=True).clip(1e-9)
+    return {**section, "descriptors": np.rint(127 * descriptors / largest)}
+
+
+def _restored(section: Arrays) -> Arrays:
+    levels = section["descriptors"].astype(np.float32)
+    return {**section, "descriptors": levels / np.linalg.norm(levels, axis=1)[:, None].clip(1)}
 
 
 def _observations(container: Container) -> Observations:

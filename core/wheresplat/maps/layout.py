@@ -23,6 +23,8 @@ LAYOUT: dict[str, tuple[str, tuple[str | int, ...]]] = {
     "landmarks.covariances": ("float32", ("L", 6)),
     "landmarks.descriptors": ("int8", ("D", "S")),
     "landmarks.owners": ("int32", ("D",)),
+    "rendered.descriptors": ("int8", ("R", "S")),
+    "rendered.owners": ("int32", ("R",)),
     "observations.counts": ("uint16", ("L",)),
     "observations.keyframes": ("uint16", ("O",)),
     "observations.places": ("uint16", ("O", 2)),
@@ -30,9 +32,22 @@ LAYOUT: dict[str, tuple[str, tuple[str | int, ...]]] = {
     "keyframes.jpeg_sizes": ("int64", ("K",)),
     "keyframes.jpeg_bytes": ("uint8", ("B",)),
 }
-OPTIONAL = {"gaussians.lights", "background.harmonics", "field.codes", "trust.levels"}
+OPTIONAL = {
+    "gaussians.lights",
+    "background.harmonics",
+    "field.codes",
+    "trust.levels",
+    "rendered.descriptors",
+    "rendered.owners",
+}
+PHOTOS = "keyframes.jpeg_bytes"  # which alone may be empty
 # Arrays of row numbers, and the size that each must stay under.
-REFERENCES = {"landmarks.gaussians": "N", "landmarks.owners": "L", "observations.keyframes": "K"}
+REFERENCES = {
+    "landmarks.gaussians": "N",
+    "landmarks.owners": "L",
+    "rendered.owners": "L",
+    "observations.keyframes": "K",
+}
 MAX_KEYFRAMES = 2**16 - 1
 MAX_LIGHTS = 64
 MAX_VALUE = 1e18  # its square still fits float32
@@ -52,12 +67,12 @@ def check_layout(container: Container) -> None:
             sizes.setdefault(size, actual) if isinstance(size, str) else size
             for size, actual in zip(shape, array.shape, strict=True)
         )
-        if array.dtype != dtype or array.shape != expected or array.size == 0:
+        if array.dtype != dtype or array.shape != expected or (array.size == 0 and name != PHOTOS):
             raise ValueError(f"{name} has the wrong type or shape")
-        if not max(float(array.max()), -float(array.min())) < MAX_VALUE:
+        if not max(float(array.max(initial=0)), -float(array.min(initial=0))) < MAX_VALUE:
             raise ValueError(f"{name} has a value that is not finite, or nearly so")
     for name, size in REFERENCES.items():
-        if arrays[name].min() < 0 or arrays[name].max() >= sizes[size]:
+        if name in arrays and (arrays[name].min() < 0 or arrays[name].max() >= sizes[size]):
             raise ValueError(f"{name} refers to a row that does not exist")
     totals = arrays["keyframes.jpeg_sizes"].sum(), arrays["observations.counts"].sum()
     if sizes["H"] not in (1, 4, 9, 16) or totals != (sizes["B"], sizes["O"]):

@@ -6,6 +6,8 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
+import torch
+
 from wheresplat.arrays import Floats, Pixels
 from wheresplat.errors import InputError
 from wheresplat.geometry import Pose
@@ -14,6 +16,7 @@ from wheresplat.io.photos import decode_photo
 from wheresplat.maps.file import read_map, write_map
 from wheresplat.maps.info import MapInfo
 from wheresplat.maps.parts import MapParts
+from wheresplat.maps.splat_view import Splat, SplatView
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,12 +40,20 @@ class Map(MapParts):
         return Viewpoints.of([k.camera for k in keyframes], [k.cam_from_map for k in keyframes])
 
     def picture(self, keyframe: int) -> Pixels:
-        """A keyframe's, in grey."""
+        """A keyframe's, in grey: its photo or, failing that, the splat as it saw it."""
         stored = self.keyframes[keyframe]
+        if not stored.jpeg:
+            with torch.no_grad():
+                return SplatView(self._splat, stored.camera, stored.cam_from_map).grey
         pixels = decode_photo(stored.jpeg, colour=False).pixels
         if pixels.shape != (stored.camera.height, stored.camera.width):  # which kernels go by
             raise InputError(f"the map is damaged: keyframe {stored.name} is not its camera's size")
         return pixels
+
+    @cached_property
+    def _splat(self) -> Splat:
+        """On the host, so that a keyframe's render is the same whichever device asks."""
+        return Splat(self, torch.device("cpu"))
 
     def to_map(self, cam_from_world: Pose) -> Pose:
         return self.world_from_map.inverse().move_camera(cam_from_world)

@@ -19,7 +19,7 @@ class Keyframe:
     name: str
     camera: Camera  # PINHOLE
     cam_from_map: Pose
-    jpeg: bytes
+    jpeg: bytes  # empty in a compact map, where the splat is rendered in its place
     source: Camera  # of the original photo, as stored
 
 
@@ -32,6 +32,14 @@ class Landmarks:
     covariances: Floats  # (L, 3, 3) of the position
     descriptors: Floats  # (D, size), of unit length; a landmark has one or more
     owners: Ints  # (D,) the landmark of each descriptor
+
+
+@dataclass(frozen=True, eq=False)
+class RenderedDescriptors:
+    """How landmarks look in renders from where no photo was taken."""
+
+    descriptors: Floats  # (R, size), each without its render's mean, and then of unit length
+    owners: Ints  # (R,) the landmark of each
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,4 +70,5 @@ class MapParts:
     background: Tensor | None = None  # (9, 3) harmonics of what shows through the splat
     field: Tensor | None = None  # (N, 32) a coded descriptor for each Gaussian; not with SIFT
     trust: Tensor | None = None  # (N,) in [0, 1]: how well the photos fix each Gaussian
+    rendered: RenderedDescriptors | None = None
     decoder: dict[str, Tensor] | None = None  # that gives `field`, and is stored in its place

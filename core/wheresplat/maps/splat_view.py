@@ -22,14 +22,17 @@ HIDDEN_RATIO = 1.15  # a point this far behind the rendered surface is hidden
 MAX_DEPTH_SPREAD = 0.1  # round a pixel that lies on one surface, as a share of its depth
 
 
+def trust_of(site: MapParts) -> Tensor:
+    """An older map has no record of it, and all of its Gaussians are believed."""
+    return torch.ones(len(site.gaussians)) if site.trust is None else site.trust
+
+
 class Splat:
-    """A map's Gaussians and what they carry, on a device. Without a record of trust, all of them
-    are trusted."""
+    """A map's Gaussians and what they carry, on a device."""
 
     def __init__(self, site: MapParts, device: torch.device, all_up_to: int = ALL_UP_TO) -> None:
         self.culler, self.background = Culler(site.gaussians, device, all_up_to), site.background
-        trust = torch.ones(len(site.gaussians)) if site.trust is None else site.trust
-        self.trust = trust.to(device)
+        self.trust = trust_of(site).to(device)
         self.field = None if site.field is None else site.field.to(device)
 
 
@@ -84,7 +87,7 @@ class SplatView:
 
     def _luma(self) -> Tensor:
         colour = over_background(self._drawn, self._splat.background, self.camera, self.pose)
-        return torch.tensordot(colour.new_tensor([LUMA]), colour, 1)
+        return (colour.new_tensor(LUMA)[:, None, None] * colour).sum(0, keepdim=True)
 
     def _depths_around(self, pixels: Floats) -> Floats:
         """(N, 9) depths on a 3x3 grid round each pixel."""

@@ -136,7 +136,7 @@ class _Views:
             return mapped or "no such photo is in the map, or beside the picks"
         try:
             # Cameras reuse file names, so a later photo may have that of one of the map's.
-            if own and mapped and _same_picture(folder / name, own):
+            if own and mapped and own.jpeg and _same_picture(folder / name, own):
                 return mapped
             result = self.localizer.localize(folder / name, self._camera)
         except InputError as error:

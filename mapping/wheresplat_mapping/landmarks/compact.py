@@ -1,28 +1,30 @@
-"""A small map, after SplatLoc: the most salient landmarks, the keyframes that cover them, and a
+"""A small map, after SplatLoc: the most salient landmarks, the splat in place of the photos, and a
 decoder in place of the descriptor field."""
 
 from dataclasses import replace
 
 import numpy as np
 import torch
-from scipy.sparse import csr_array
 from scipy.spatial import KDTree
 from torch import Tensor
 
 from wheresplat.arrays import Floats, Ints
-from wheresplat.geometry.picture import encode_jpeg
+from wheresplat.errors import InputError
+from wheresplat.features.patches import align_patches
 from wheresplat.geometry.viewpoints import dot, unit
-from wheresplat.io.photos import decode_photo
+from wheresplat.kernels.measure import STEPS
+from wheresplat.maps.covisibility import Lists
 from wheresplat.maps.map import Map
-from wheresplat.maps.parts import Landmarks, Observations
+from wheresplat.maps.parts import Keyframe, Observations
 from wheresplat.splats.decoder import SHAPES, Decoder, describe_points, grid_corners, run_decoder
 from wheresplat.splats.field import decode, encode
+from wheresplat_mapping.landmarks.selection import with_landmarks
 from wheresplat_mapping.options import CompactionOptions
 from wheresplat_mapping.presets import budget
 from wheresplat_mapping.progress import Progress, reported
 
-KEYFRAME_QUALITY = 60
-MIN_OBSERVATIONS = 2  # in the kept keyframes
+MIN_CORRELATION, MAX_SHIFT_PX = 0.88, 1.5  # of a render's patch with the photo's
+MIN_OBSERVATIONS, MIN_LANDMARKS = 2, 50  # with such patches
 WIDE_VIEW = 0.5  # radians between a landmark's rays, beyond which more adds no saliency
 FIRST_RADIUS, LAST_RADIUS, SHRINK = 0.1, 1e-5, 0.7  # map units between landmarks, and a factor
 BATCH = 2048
@@ -33,32 +35,19 @@ def compacted(
     site: Map, options: CompactionOptions, seed: int, device: torch.device, progress: Progress
 ) -> Map:
     photos, seen = len(site.keyframes), site.observations
-    keyframes = [replace(k, jpeg=_recompressed(k.jpeg)) for k in site.keyframes]
-    sizes = np.array([len(keyframe.jpeg) for keyframe in keyframes])
-    covering = _covering_keyframes(site, sizes, budget(options.keyframe_bytes, photos))
-    kept = np.isin(seen.keyframes, covering)
+    pixels = _found_from_renders(site, progress)
+    kept = np.isfinite(pixels[:, 0])
     usable = np.flatnonzero(np.bincount(seen.landmarks, kept, len(site.points)) >= MIN_OBSERVATIONS)
+    if len(usable) < MIN_LANDMARKS:
+        raise InputError(
+            "the splat is too unlike the photos to replace them; build without --compact"
+        )
     if options.by_saliency:
         usable = usable[np.argsort(-_saliency(site)[usable], kind="stable")]
     rows = np.sort(usable[_spread(site.points[usable], budget(options.landmarks, photos))])
-    kept &= np.isin(seen.landmarks, rows)
-    old, described = site.landmarks, np.isin(site.landmarks.owners, rows)
-    site = replace(
-        site,
-        landmarks=Landmarks(
-            old.gaussians[rows],
-            old.normals[rows],
-            old.covariances[rows],
-            old.descriptors[described],
-            np.searchsorted(rows, old.owners[described]),
-        ),
-        observations=Observations(
-            np.searchsorted(rows, seen.landmarks[kept]),
-            np.searchsorted(covering, seen.keyframes[kept]),
-            seen.pixels[kept],
-        ),
-        keyframes=tuple(keyframes[k] for k in covering),
-    )
+    observations = Observations(seen.landmarks[kept], seen.keyframes[kept], pixels[kept])
+    site = replace(site, observations=observations, keyframes=_without_photos(site))
+    site = with_landmarks(replace(site, rendered=None), rows)
     if site.field is None:
         return site
     means, steps = site.gaussians.means, budget(options.decoder_steps, photos)
@@ -66,23 +55,26 @@ def compacted(
     return replace(site, decoder=decoder, field=encode(describe_points(decoder, means)))
 
 
-def _recompressed(jpeg: bytes) -> bytes:
-    return encode_jpeg(decode_photo(jpeg, colour=False).pixels, KEYFRAME_QUALITY)
+def _without_photos(site: Map) -> tuple[Keyframe, ...]:
+    return tuple(replace(keyframe, jpeg=b"") for keyframe in site.keyframes)
 
 
-def _covering_keyframes(site: Map, sizes: Ints, limit: int) -> Ints:
-    """Greedily, those that see most of the landmarks that the others have seen least."""
-    seen, shape = site.observations, (len(sizes), len(site.points))
-    sees = csr_array((np.ones(len(seen.landmarks)), (seen.keyframes, seen.landmarks)), shape)
-    chosen, counts = np.zeros(len(sizes), bool), np.zeros(shape[1])
-    while not chosen.all():
-        wanted = 1 / (1 + (counts - MIN_OBSERVATIONS + 1).clip(0)) ** 2
-        best = np.where(chosen, -1, sees @ wanted).argmax()
-        if sizes[chosen].sum() + sizes[best] > limit and (counts >= MIN_OBSERVATIONS).any():
-            break
-        chosen[best] = True
-        counts[sees[[best]].indices] += 1
-    return np.flatnonzero(chosen)
+def _found_from_renders(site: Map, progress: Progress) -> Floats:
+    """For each observation, where the photo shows the patch that the render has round the
+    landmark; NaN if they are unlike."""
+    seen, drawn = site.observations, replace(site, keyframes=_without_photos(site))
+    by_keyframe = Lists.of(seen.keyframes, np.arange(len(seen.keyframes)), len(site.keyframes))
+    pixels = np.empty_like(seen.pixels)
+    for keyframe in reported(range(len(site.keyframes)), "Replacing photos by renders", progress):
+        rows = by_keyframe[keyframe]
+        cuts = site.viewpoints[keyframe].project(site.points[seen.landmarks[rows]])[0]
+        found = align_patches(
+            drawn.picture(keyframe), cuts, [site.picture(keyframe)], seen.pixels[rows], STEPS
+        )
+        near = np.linalg.norm(found.centres - seen.pixels[rows], axis=1) < MAX_SHIFT_PX
+        alike = near & (found.correlations > MIN_CORRELATION)
+        pixels[rows] = np.where(alike[:, None], found.centres, np.nan)
+    return pixels
 
 
 def _saliency(site: Map) -> Floats:

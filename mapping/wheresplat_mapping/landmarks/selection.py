@@ -1,12 +1,15 @@
 """Choosing the tracks that become key Gaussians and landmarks, and describing them."""
 
+from dataclasses import replace
+from typing import Any
+
 import numpy as np
 
 from wheresplat.arrays import Floats, Ints
 from wheresplat.geometry.picture import rank_in_cell
 from wheresplat.geometry.viewpoints import dot, unit
-from wheresplat.maps.parts import Landmarks, Observations
-from wheresplat.splats import Gaussians
+from wheresplat.maps.map import Map
+from wheresplat.maps.parts import Landmarks, Observations, RenderedDescriptors
 from wheresplat_mapping.options import LandmarkOptions
 from wheresplat_mapping.triangulation import Tracks
 from wheresplat_mapping.triangulation.geometry import Geometry
@@ -26,13 +29,35 @@ def best_tracks(tracks: Tracks, count: int, markers: Floats | float = 1.0) -> In
     return np.sort(np.argsort(best_rank, kind="stable")[:count])
 
 
-def select_landmarks(
-    geometry: Geometry, gaussians: Gaussians, count: int, options: LandmarkOptions
-) -> tuple[Landmarks, Observations]:
-    """Row i of `gaussians` is the key Gaussian of track i."""
-    markers = gaussians.marker_logits[: len(geometry.tracks)].sigmoid().numpy()
-    rows = best_tracks(geometry.tracks, count, markers if options.by_marker else 1.0)
-    tracks = geometry.tracks.select(rows)
+def select_landmarks(site: Map, tracks: Tracks, count: int, options: LandmarkOptions) -> Map:
+    """Landmark i of the map, and its Gaussian, are track i's."""
+    markers = site.gaussians.marker_logits[: len(tracks)].sigmoid().numpy()
+    return with_landmarks(site, best_tracks(tracks, count, markers if options.by_marker else 1.0))
+
+
+def with_landmarks(site: Map, rows: Ints) -> Map:
+    """Only these, which are in rising order."""
+
+    def owned(owners: Ints, *arrays: Floats | Ints) -> list[Any]:
+        kept = np.isin(owners, rows)
+        return [np.searchsorted(rows, owners[kept]), *(array[kept] for array in arrays)]
+
+    old, rendered = site.landmarks, site.rendered
+    owners, descriptors = owned(old.owners, old.descriptors)
+    surfaces = old.gaussians[rows], old.normals[rows], old.covariances[rows]
+    if rendered:
+        rendered = RenderedDescriptors(*owned(rendered.owners, rendered.descriptors)[::-1])
+    return replace(
+        site,
+        landmarks=Landmarks(*surfaces, descriptors, owners),
+        observations=Observations(*owned(*vars(site.observations).values())),
+        rendered=rendered if rendered and len(rendered.owners) else None,
+    )
+
+
+def describe_tracks(geometry: Geometry, options: LandmarkOptions) -> tuple[Landmarks, Observations]:
+    """Every track as a landmark, on the Gaussian of its own row."""
+    tracks, rows = geometry.tracks, np.arange(len(geometry.tracks))
     detected = tracks.keypoints >= 0
     keypoints = geometry.keypoints.starts[tracks.views[detected]] + tracks.keypoints[detected]
     observed, seen = geometry.keypoints.descriptors, tracks.tracks[detected]

@@ -1,29 +1,39 @@
 """A map's check of itself: each of some keyframes is localized without its own stretch.
 
-This flatters the map. The splat, the descriptors and the landmarks' positions were all made with
+This flatters the map. The descriptors and the landmarks' positions were made with
 that stretch, and the photos share the capture's camera and light.
 """
+
+from collections.abc import Callable
 
 import numpy as np
 
 from wheresplat import Localized, Localizer, Map
+from wheresplat.arrays import Pixels
+from wheresplat.localize.options import LocalizeOptions, PolicyOptions, RefinementOptions
 from wheresplat.maps.record import CheckedView, SelfCheck
 from wheresplat_mapping.progress import Progress, reported
 
 CHECKED_VIEWS = 20
 STRETCH_SHARE = 0.02  # of the keyframes, left out on each side of the one being checked
 MAX_REACH = 5  # keyframes
+# The splat would bear out any photo that it was trained on.
+WITHOUT_SPLAT = LocalizeOptions(
+    refinement=RefinementOptions(render=False), policy=PolicyOptions(field=False)
+)
 
 
-def check_map(site: Map, device: str, progress: Progress) -> SelfCheck:
+def check_map(
+    site: Map, picture: Callable[[int], Pixels], device: str, progress: Progress
+) -> SelfCheck:
     count = len(site.keyframes)
     views = np.unique(((np.arange(CHECKED_VIEWS) + 0.5) * count / CHECKED_VIEWS).astype(int))
     reach = min(round(STRETCH_SHARE * count), MAX_REACH)
-    localizer, results = Localizer(site, device=device), []
+    localizer, results = Localizer(site, device=device, options=WITHOUT_SPLAT), []
     for view in reported(views.tolist(), "Checking the map", progress):
         keyframe = site.keyframes[view]
         others = localizer.without(range(view - reach, view + reach + 1))
-        found = others.localize(keyframe.jpeg, keyframe.camera)
+        found = others.localize(picture(view), keyframe.camera)
         entry = CheckedView(name=keyframe.name, error=None, deg=None, reason=None)
         if isinstance(found, Localized):
             truth = site.to_world(keyframe.cam_from_map)

@@ -11,7 +11,8 @@ from scipy.spatial import KDTree
 
 from wheresplat.geometry import Similarity
 from wheresplat.maps.map import Map
-from wheresplat.maps.parts import Landmarks, Observations
+from wheresplat.maps.parts import Landmarks, Observations, RenderedDescriptors
+from wheresplat.maps.splat_view import trust_of
 from wheresplat.splats import Gaussians
 from wheresplat_mapping.frames.gaussians import move_gaussians
 
@@ -53,6 +54,8 @@ def merge_maps(old: Map, new: Map, old_from_new: Similarity) -> Map:
     return replace(
         old,
         field=torch.cat(fields) if fields else None,
+        trust=torch.cat([trust_of(old), trust_of(new)[kept]]),
+        rendered=_joined_renders(old, new),
         decoder=None,
         gaussians=old.gaussians.with_harmonics(size) + moved[kept].with_harmonics(size),
         landmarks=Landmarks(*_joined(old.landmarks, added)),
@@ -75,6 +78,13 @@ def _joined(first: object, second: object) -> list[NDArray[Any]]:
         np.concatenate(pair)
         for pair in zip(vars(first).values(), vars(second).values(), strict=True)
     ]
+
+
+def _joined_renders(old: Map, new: Map) -> RenderedDescriptors | None:
+    added = new.rendered and replace(new.rendered, owners=new.rendered.owners + len(old.points))
+    if old.rendered and added:
+        return RenderedDescriptors(*_joined(old.rendered, added))
+    return old.rendered or added
 
 
 def _free_prefix(old: Map, new: Map) -> str:

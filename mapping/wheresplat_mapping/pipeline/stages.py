@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from torch import Tensor
 
+from wheresplat.arrays import Pixels
 from wheresplat.devices import choose_device
 from wheresplat.errors import InputError
 from wheresplat.features import Extractor, make_extractor
@@ -21,7 +22,8 @@ from wheresplat_mapping.capture.views import Photos, Views
 from wheresplat_mapping.frames.gps import georeference
 from wheresplat_mapping.landmarks.compact import compacted
 from wheresplat_mapping.landmarks.distil import distil
-from wheresplat_mapping.landmarks.selection import best_tracks, select_landmarks
+from wheresplat_mapping.landmarks.rehearsal import rehearsed
+from wheresplat_mapping.landmarks.selection import best_tracks, describe_tracks, select_landmarks
 from wheresplat_mapping.landmarks.self_check import check_map
 from wheresplat_mapping.options import BuildOptions
 from wheresplat_mapping.pipeline.inputs import prepare_capture
@@ -72,24 +74,37 @@ class Stages:
         geometry = self._triangulate(work, photos, network, extractor, count)
         priors = check_depth_priors(geometry, source.cloud, self._note)
         splat = self._train(work, source, geometry, priors)
-        landmarks, observations = select_landmarks(
-            geometry, splat.gaussians, count, options.landmarks
-        )
         field = distil(splat.gaussians, geometry, extractor, self._device, self._progress)
         frame, units = self._frame(source, geometry.views.world_from_map, priors)
 
         if work.reused:
             self._note(f"Reused from an earlier run: {', '.join(work.reused)}")
-        parts = splat.gaussians, landmarks, observations, _keyframes(geometry.views)
+        parts = (
+            splat.gaussians,
+            *describe_tracks(geometry, options.landmarks),
+            _keyframes(geometry.views),
+        )
         record = Record(left_out=source.left_out)
         site = Map(*parts, *network, frame, units, source.earth, record)
         site = replace(site, background=splat.background, field=field)
+        if views := budget(self._preset.new_views, len(photos)):
+            how = views, options.seed, self._device, self._progress
+            site = rehearsed(site, extractor, -photos.down, *how)
+        site = select_landmarks(site, geometry.tracks, count, options.landmarks)
         if options.compact:
             return compacted(site, options.compaction, options.seed, self._device, self._progress)
         return site
 
-    def checked(self, site: Map) -> Map:
-        check = check_map(site, self._options.device, self._progress)
+    def checked(self, site: Map, source: Capture) -> Map:
+        """The map's last keyframes are the capture's, whose photos a compact map has dropped."""
+        photos = Photos(source.photos, self._preset.max_area)
+        first = len(site.keyframes) - len(photos)
+
+        def picture(view: int) -> Pixels:
+            dropped = view >= first and not site.keyframes[view].jpeg
+            return photos.grey(view - first).pixels if dropped else site.picture(view)
+
+        check = check_map(site, picture, self._options.device, self._progress)
         return replace(site, record={**site.record, "check": check})
 
     def _photos(self, source: Capture) -> Photos:

@@ -15,7 +15,6 @@ from wheresplat.arrays import Pixels
 from wheresplat.errors import InputError
 from wheresplat.geometry.picture import resize
 from wheresplat.io.files import check_writable, write_atomically
-from wheresplat.io.photos import decode_photo
 from wheresplat.maps.map import Map
 from wheresplat.maps.parts import Keyframe
 from wheresplat.maps.renderer import Renderer
@@ -52,7 +51,7 @@ def write_report(site: Map, path: str | PathLike[str], *, device: str = "auto") 
         accuracy=_accuracy(site),
         left_out=_left_out(site),
         pairs=np.unique(np.linspace(0, len(site.keyframes) - 1, PAIRS).round().astype(int)),
-        photo=_photo,
+        photo=partial(_photo, site),
         render=partial(_render, Renderer(site, device=device)),
     )
     write_atomically(path, page.encode(errors="backslashreplace"))
@@ -76,8 +75,8 @@ def _left_out(site: Map) -> dict[str, list[str]]:
     return names
 
 
-def _photo(keyframe: Keyframe) -> str:
-    return _data_url(decode_photo(keyframe.jpeg, colour=True).pixels)
+def _photo(site: Map, keyframe: int) -> str:
+    return _data_url(np.dstack([site.picture(keyframe)] * 3))
 
 
 def _render(renderer: Renderer, keyframe: Keyframe) -> str:

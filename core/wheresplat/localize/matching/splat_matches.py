@@ -1,10 +1,10 @@
 """Keypoints matched with the splat: with its descriptor field, and with renders at a rough pose.
 
-The field covers surfaces that have no landmark. Both sides' descriptors lose their mean first,
-since a change of light moves them all alike.
+The field covers surfaces that have no landmark.
 """
 
-from functools import cached_property
+from collections.abc import Callable
+from functools import cached_property, partial
 from typing import NamedTuple
 
 import numpy as np
@@ -12,16 +12,17 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from wheresplat.arrays import Floats, Ints
+from wheresplat.arrays import Floats, Ints, Mask, Pixels
 from wheresplat.features import Extractor
+from wheresplat.features.base import centred
 from wheresplat.geometry.picture import lookup
 from wheresplat.kernels.matches import Matches
-from wheresplat.localize.matching.matches import View
+from wheresplat.localize.matching.matches import view_of
+from wheresplat.localize.options import LocalizeOptions, Source
 from wheresplat.localize.pose.estimate import Estimate
-from wheresplat.localize.query import Query
 from wheresplat.maps.index import DescriptorIndex, make_index
 from wheresplat.maps.map import Map
-from wheresplat.maps.splat_view import MIN_TRUST, SplatView
+from wheresplat.maps.splat_view import MIN_TRUST, SplatView, trust_of
 from wheresplat.splats.field import decode
 
 MIN_OPACITY = 0.3  # of a Gaussian whose descriptor is indexed
@@ -34,26 +35,25 @@ REACH_PENALTY = 0.1  # ...this much similarity
 class Keypoints(NamedTuple):
     pixels: Floats  # (N, 2) in the picture
     descriptors: Tensor  # (N, D) centred
+    scale: float  # and the roll in degrees, of the picture as the extractor saw it
+    degrees: float
 
 
-def find_keypoints(extractor: Extractor, view: View, count: int) -> Keypoints:
+def find_keypoints(
+    extractor: Extractor, grey: Pixels, usable: Mask, scale: float, degrees: float, count: int
+) -> Keypoints:
+    view = view_of(grey, scale, degrees, 1)
     found = extractor(view.grey, count)
-    return Keypoints(
-        found.pixels @ view.warp[:, :2].T + view.warp[:, 2], _centred(found.descriptors)
-    )
+    pixels = found.pixels @ view.warp[:, :2].T + view.warp[:, 2]
+    rows = np.flatnonzero(lookup(usable, pixels))
+    return Keypoints(pixels[rows], centred(found.descriptors[rows]), scale, degrees)
 
 
-def query_keypoints(extractor: Extractor, query: Query, view: View, count: int) -> Keypoints:
-    pixels, descriptors = find_keypoints(extractor, view, count)
-    inside = np.flatnonzero(lookup(query.interior, pixels))
-    return Keypoints(pixels[inside], descriptors[inside])
+class SplatIndex:
+    """Descriptors at points. It is built on first use, since most queries never need it."""
 
-
-class FieldIndex:
-    """It is built on first use, since most queries never need it."""
-
-    def __init__(self, site: Map, device: torch.device, by_marker: bool) -> None:
-        self._site, self._device, self._by_marker = site, device, by_marker
+    def __init__(self, read: Callable[[], tuple[Floats, Floats]], device: torch.device) -> None:
+        self._read, self._device = read, device
 
     def match(self, keypoints: Keypoints, focal: float) -> Matches:
         index, points = self._indexed
@@ -66,29 +66,50 @@ class FieldIndex:
 
     @cached_property
     def _indexed(self) -> tuple[DescriptorIndex | None, Floats]:
-        site, gaussians = self._site, self._site.gaussians
-        assert site.field is not None
-        usable = gaussians.opacity_logits.sigmoid() > MIN_OPACITY
-        usable &= True if site.trust is None else site.trust > MIN_TRUST
-        rows = usable.nonzero()[:, 0]
-        merits = gaussians.marker_logits[rows] if self._by_marker else rows * 0.618034 % 1
-        count = int(np.clip(INDEXED_PER_LANDMARK * len(site.points), MIN_INDEXED, MAX_INDEXED))
-        rows = rows[merits.argsort(descending=True, stable=True)[:count]]
-        descriptors = _centred(F.normalize(decode(site.field[rows]))).numpy()
-        index = make_index(descriptors, self._device) if len(rows) else None
-        return index, gaussians.means[rows].double().numpy()
+        descriptors, points = self._read()
+        return make_index(descriptors, self._device) if len(points) else None, points
+
+
+def splat_indexes(
+    site: Map, device: torch.device, options: LocalizeOptions
+) -> dict[Source, SplatIndex]:
+    """Those that the map has, and that the options allow."""
+    indexes, rendered = {}, site.rendered
+    if rendered and options.refinement.render:
+        indexes[Source.RENDERS] = SplatIndex(
+            lambda: (rendered.descriptors, site.points[rendered.owners]), device
+        )
+    if site.field is not None and options.policy.field:
+        indexes[Source.FIELD] = SplatIndex(
+            partial(_read_field, site, options.matching.by_marker), device
+        )
+    return indexes
+
+
+def _read_field(site: Map, by_marker: bool) -> tuple[Floats, Floats]:
+    assert site.field is not None
+    gaussians = site.gaussians
+    usable = (gaussians.opacity_logits.sigmoid() > MIN_OPACITY) & (trust_of(site) > MIN_TRUST)
+    rows = usable.nonzero()[:, 0]
+    merits = gaussians.marker_logits[rows] if by_marker else rows.double() * 0.618034 % 1
+    count = int(np.clip(INDEXED_PER_LANDMARK * len(site.points), MIN_INDEXED, MAX_INDEXED))
+    rows = rows[merits.argsort(descending=True, stable=True)[:count]]
+    descriptors = centred(F.normalize(decode(site.field[rows])))
+    return descriptors.numpy(), gaussians.means[rows].double().numpy()
 
 
 def match_field_view(keypoints: Keypoints, view: SplatView, estimate: Estimate) -> Matches:
     y, x = np.nonzero(view.depths)
     pixels = np.stack([x, y], 1)[np.argsort(np.arange(len(x)) * 0.618034 % 1)[:FIELD_SAMPLES]] + 0.5
-    descriptors = _centred(view.describe(pixels))
+    descriptors = centred(view.describe(pixels))
     return _match_nearby(keypoints, descriptors, view.lift(pixels)[0], estimate)
 
 
 def match_render(
-    keypoints: Keypoints, rendered: Keypoints, view: SplatView, estimate: Estimate
+    extractor: Extractor, keypoints: Keypoints, view: SplatView, estimate: Estimate
 ) -> Matches:
+    alike = keypoints.scale, keypoints.degrees, len(keypoints.pixels)
+    rendered = find_keypoints(extractor, view.grey, view.depths > 0, *alike)
     points, smooth = view.lift(rendered.pixels)
     rows = np.flatnonzero(smooth)
     return _match_nearby(keypoints, rendered.descriptors[rows], points[rows], estimate)
@@ -121,7 +142,3 @@ def _as_matches(pixels: Floats, rows: Ints, points: Floats, focal: float) -> Mat
     """Their `landmarks` are rows of these points, and not the map's landmarks."""
     ids = np.array(rows, np.int32).reshape(-1, 1)
     return Matches(np.ascontiguousarray(pixels), ids, points[ids], np.full(ids.shape, 1 / focal))
-
-
-def _centred(descriptors: Tensor) -> Tensor:
-    return F.normalize(descriptors - descriptors.mean(0))

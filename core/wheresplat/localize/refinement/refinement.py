@@ -20,6 +20,7 @@ from wheresplat.maps.splat_view import Splat
 REFIT_PATCHES = 200  # which are spread evenly, so that a side wins by area and not by detail
 REFIT_NOISE, REFIT_PX = 3.0, 0.2  # the patches of one side fit within the sum; noise is the map's
 REFIT_GAIN = 0.8  # of the median residual, that a side must come under
+MIN_RENDER_SHARE = 0.08  # of a render's patches, in place, or it is ignored
 OFFSET_REACH = 0.07  # of the focal length: how far a landmark's offset speaks for the surface
 
 
@@ -27,7 +28,6 @@ OFFSET_REACH = 0.07  # of the focal length: how far a landmark's offset speaks f
 class Refinement:
     fit: Fit
     expected: Floats  # the table of what should be visible; the fit held out rows of no weight
-    render_agreement: float = 1.0  # the share of a render's patches that were found in place
 
     @staticmethod
     def of(measured: Measured) -> "Refinement | None":
@@ -56,7 +56,7 @@ def with_render(
         return None
     agree = residuals(fit.estimate, rendered) < IN_PLACE_SAMPLES * REDUCTION
     share = (agree.sum() + 1) / (len(agree) + 1)  # a render with no edges is no objection
-    return Refinement(fit, table, share)
+    return Refinement(fit, table) if share >= MIN_RENDER_SHARE else None
 
 
 def refitted(refinement: Refinement, map_noise_px: float) -> Refinement:

@@ -11,16 +11,16 @@ from wheresplat.localize.pose.covariance import difference, uncertainty
 from wheresplat.localize.pose.estimate import Estimate, quantile
 from wheresplat.localize.pose.fit import residuals
 from wheresplat.localize.pose.ransac import Hypothesis
+from wheresplat.localize.refinement.orientations import IN_PLACE_PX
 from wheresplat.localize.refinement.refinement import Refinement
+from wheresplat.localize.verification.evidence import Evidence, grey_confidence
 
 CONFIRMED_PX, CONFIRMED_NOISE = 2.0, 2.5  # a patch is in place within either; noise is the map's
 REGIONS = 8  # a side
 # Agreement is the share of the corners that should be visible which are found where they should be.
 # A photo of another place scores under 0.05; a mirrored photo of a symmetric place can score 0.5.
 MIN_AGREEMENT, GOOD_AGREEMENT, CLEAR_AGREEMENT = 0.15, 0.3, 0.45
-GREY_EVEN_AGREEMENT, GREY_WEIGHT = 0.215, 4.4  # of its odds, fitted as those of `evidence.py` are
 SURE_CONFIDENCE = 0.97
-MIN_RENDER_AGREEMENT = 0.08
 MIN_CORNERS = 20
 MIN_REGIONS = 5
 MAX_POSITION_DEVIATION = 0.025  # of the distance to what is seen
@@ -94,9 +94,11 @@ def verify(
     start: Hypothesis,
     refinement: Refinement,
     map_noise_px: float,
-    in_place_px: float = CONFIRMED_PX,
+    evidence: Evidence | None = None,
 ) -> Candidate | None:
-    """None if too little of the photo agrees, or only a small part of it."""
+    """None if too little of the photo agrees, or only a small part of it. `evidence` is for a
+    refinement by orientations, which it has already judged."""
+    in_place_px = IN_PLACE_PX if evidence else CONFIRMED_PX
     first, fit, table = start.estimate, refinement.fit, refinement.expected
     held_out = table[table[:, WEIGHT] == 0]
     # A pose that came from elsewhere is never an answer, however well it fits.
@@ -113,10 +115,9 @@ def verify(
     agreeing, expected = np.bincount(regions, confirmed), np.bincount(regions, corners)
     agreement = float(confirmed.sum() / (corners.sum() + 1))
     if (
-        agreement < MIN_AGREEMENT
+        (agreement < MIN_AGREEMENT and evidence is None)
         or confirmed.sum() < MIN_CORNERS
         or (agreeing > 1).sum() < MIN_REGIONS
-        or refinement.render_agreement < MIN_RENDER_AGREEMENT
     ):
         return None
 
@@ -133,7 +134,7 @@ def verify(
         as_sharp_as_map=fit.as_sharp_as(map_noise_px),
         focal_change=spread.focal_change,
         focal_deviation=spread.focal_deviation,
-        confidence=1 / (1 + (GREY_EVEN_AGREEMENT / agreement) ** GREY_WEIGHT),
+        confidence=evidence.confidence if evidence else grey_confidence(agreement),
     )
     return candidate if candidate.refined else candidate.covering(fit.estimate)
 

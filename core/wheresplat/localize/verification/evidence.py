@@ -8,36 +8,51 @@ too. The odds are a logistic regression on right poses and wrong ones, look-alik
 import math
 from dataclasses import dataclass
 
+import numpy as np
+
 from wheresplat.kernels.fit import CORNERNESS, SCORE
-from wheresplat.localize.pose.fit import residuals
-from wheresplat.localize.refinement.orientations import IN_PLACE_PX
+from wheresplat.localize.refinement.agreement import agreement_of
+from wheresplat.localize.refinement.orientations import FINEST
 from wheresplat.localize.refinement.refinement import Refinement
 
-PRIOR_CORNERS, PRIOR_AGREEING = 20, 0.5  # a few corners that agree may do so by chance
-EVEN_AGREEMENT, AGREEMENT_WEIGHT = 0.123, 9.4  # log odds for each unit of log agreement
-FAINT_SCORE, SCORE_WEIGHT = 0.45, 32.0  # likewise against, for each unit of score above that
+REGIONS = 6  # a side
+CHANCE_SHARE = 0.03
+FAINT_SCORE = 0.45  # above it, the light is much the same
+# Log odds: to begin with, and for each unit of log share, log regions, and score above that.
+PRIOR_ODDS, SHARE_WEIGHT, REGIONS_WEIGHT, SCORE_WEIGHT = -1.6, 5.7, 3.9, -23.3
+GREY_EVEN_AGREEMENT, GREY_WEIGHT = 0.215, 4.4  # likewise, for grey levels
 DOUBTFUL_CONFIDENCE = 0.5  # from which the place counts as recognized
 
 
 @dataclass(frozen=True)
 class Evidence:
-    agreement: float  # the share of the corners in view that their orientations put in place
+    share: float  # of the corners that could be found, those that orientations put in place
     score: float  # the mean, of those
+    regions: int  # of the picture, in which the map expects corners
 
     @staticmethod
     def of(refinement: Refinement) -> "Evidence":
-        table = refinement.expected
-        agreeing = table[residuals(refinement.fit.estimate, table) < IN_PLACE_PX]
-        count, expected = agreeing[:, CORNERNESS].sum(), table[:, CORNERNESS].sum()
-        score = agreeing[:, CORNERNESS] @ agreeing[:, SCORE] / (count + 1e-9)
-        return Evidence(float((count + PRIOR_AGREEING) / (expected + PRIOR_CORNERS)), float(score))
+        table, estimate = refinement.expected, refinement.fit.estimate
+        share, in_place = agreement_of(estimate, table, FINEST)
+        corners, regions = (
+            table[:, CORNERNESS],
+            estimate.regions(estimate.project(table[:, :3]), REGIONS),
+        )
+        score = (corners * in_place) @ table[:, SCORE] / (corners @ in_place + 1e-9)
+        return Evidence(share, float(score), int((np.bincount(regions, corners) > 1).sum()))
 
     @property
     def confidence(self) -> float:
-        odds = AGREEMENT_WEIGHT * math.log(self.agreement / EVEN_AGREEMENT)
-        return 1 / (1 + math.exp(SCORE_WEIGHT * max(self.score - FAINT_SCORE, 0) - odds))
+        odds = PRIOR_ODDS + SHARE_WEIGHT * math.log(self.share + CHANCE_SHARE)
+        odds += REGIONS_WEIGHT * math.log(self.regions + 1)
+        return 1 / (1 + math.exp(-odds - SCORE_WEIGHT * max(self.score - FAINT_SCORE, 0)))
 
     @property
     def sharp(self) -> bool:
         """Whether the light is much the same, so that what does not agree contradicts the pose."""
         return self.score > FAINT_SCORE
+
+
+def grey_confidence(agreement: float) -> float:
+    """Grey levels match only under the same light, and hardly ever by chance."""
+    return float(1 / (1 + (GREY_EVEN_AGREEMENT / agreement) ** GREY_WEIGHT))
