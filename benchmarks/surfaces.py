@@ -3,7 +3,7 @@
 import numpy as np
 
 from wheresplat import Renderer
-from wheresplat.geometry.picture import pixel_centres, prepare
+from wheresplat.geometry.picture import lookup, pixel_centres, prepare
 from wheresplat.geometry.viewpoints import dot, unit
 from wheresplat.io.photos import read_photo
 from wheresplat_mapping.capture.planes import read_depth
@@ -46,6 +46,10 @@ def sky_cover(site, photos):
     for photo in photos:
         small = prepare(read_photo(photo.path, colour=True).pixels, photo.camera, 1 / 4)
         points = photo.cam_from_world.apply(site.world_from_map.apply(site.points))
-        sky = find_sky(small.pixels / 255, small.camera.project(points), np.ones(small.valid.shape))
+        tracked, (x, y) = np.zeros(small.valid.shape, bool), small.camera.project(points).T
+        inside = lookup(small.valid, np.stack([x, y], 1)) & (points[:, 2] > 0)
+        tracked[y[inside].astype(int), x[inside].astype(int)] = True
+        rise = np.linspace(1, 0, len(tracked))[:, None] * np.ones(tracked.shape)
+        sky = find_sky(small.pixels / 255, tracked, rise, tall=True)
         covered.append(surface_at(site, small.camera, photo.cam_from_world)[0][sky] > 0)
     return float(np.concatenate(covered).mean())

@@ -43,11 +43,12 @@ class TriangulationOptions:
 
 @dataclass(frozen=True, kw_only=True)
 class TrainingOptions:
-    depth_weight: float = 1.0
-    normal_weight: float = 0.2
+    stereo: bool = True  # or else depth is only interpolated between tracks, as `fast` does
+    depth_weight: float = 3.0
+    normal_weight: float = 0.1
     ncc_weight: float = 0.15
     round_trip_weight: float = 0.03
-    varied_light: float = 0.045  # the `light_variation` over which lights and sky are learned
+    varied_light: float = 0.045  # the `light_variation` over which lights are learned
     block_views: int = 150  # a larger site is trained in blocks of about so many
     # Of a group of views' inner ties: tied this much to another, it joins that at any size.
     same_place: float = 0.5

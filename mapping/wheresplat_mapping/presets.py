@@ -12,13 +12,14 @@ class Preset:
     gaussians: int  # the budget, for each 100 photos or fewer
     landmarks: int  # likewise
     harmonic_degree: int
+    stereo: bool = True  # whether depth is matched densely before training
     new_views: int = 0  # that are rendered for their descriptors, for each 100 photos or fewer
 
 
 PRESETS = {
-    "fast": Preset(800_000, 80_000, 1.0, 250, 40_000, 15_000, 0),
-    "default": Preset(800_000, 80_000, 4.0, 1_000, 80_000, 25_000, 0, 120),
-    "best": Preset(2_000_000, 120_000, 20.0, 3_000, 160_000, 50_000, 1, 300),
+    "fast": Preset(800_000, 80_000, 1.0, 250, 40_000, 15_000, 0, stereo=False),
+    "default": Preset(800_000, 80_000, 4.0, 1_000, 80_000, 25_000, 0, new_views=120),
+    "best": Preset(2_000_000, 120_000, 20.0, 3_000, 160_000, 50_000, 1, new_views=300),
 }
 LONGER = 2
 

@@ -13,10 +13,11 @@ from wheresplat.errors import InputError
 from wheresplat.geometry import Pose
 from wheresplat.maps.map import Map
 from wheresplat.maps.renderer import Renderer
-from wheresplat_mapping.mesh.depths import DepthMap, DepthMaps
+from wheresplat_mapping.mesh.depths import DepthMaps
 from wheresplat_mapping.mesh.triangles import triangles
 from wheresplat_mapping.mesh.volume import Volume, blocks_near
 from wheresplat_mapping.progress import Progress, reported, silent
+from wheresplat_mapping.stereo import DepthMap
 
 VOXEL, MIN_VOXEL, MAX_VOXEL = 0.005, 0.002, 0.1  # in median depths, the map's own unit
 REACH = 1000  # voxels from a keyframe; further off, a few pixels would fill many blocks

@@ -31,8 +31,10 @@ from wheresplat_mapping.pipeline.work import Work, fingerprint
 from wheresplat_mapping.presets import budget, choose_preset
 from wheresplat_mapping.progress import Note, Progress
 from wheresplat_mapping.training import Trained, train_site
+from wheresplat_mapping.training.guides import make_guides
 from wheresplat_mapping.training.splat_import.checks import check_photos
 from wheresplat_mapping.training.splat_import.keys import import_splat
+from wheresplat_mapping.training.trust import gaussian_trust
 from wheresplat_mapping.triangulation.depth_priors import DepthPriors, check_depth_priors
 from wheresplat_mapping.triangulation.geometry import Geometry, find_geometry
 
@@ -86,7 +88,7 @@ class Stages:
         )
         record = Record(left_out=source.left_out)
         site = Map(*parts, *network, frame, units, source.earth, record)
-        site = replace(site, background=splat.background, field=field)
+        site = replace(site, background=splat.background, field=field, trust=splat.trust)
         if views := budget(self._preset.new_views, len(photos)):
             how = views, options.seed, self._device, self._progress
             site = rehearsed(site, extractor, -photos.down, *how)
@@ -138,7 +140,11 @@ class Stages:
 
         def compute() -> Container:
             if source.splat:
-                return Trained(import_splat(source.splat, geometry, device, progress)).pack()
+                gaussians = import_splat(source.splat, geometry, device, progress)
+                guides = make_guides(geometry, priors, options.stereo and preset.stereo, progress)
+                return Trained(
+                    gaussians, gaussian_trust(gaussians, geometry, device, guides)
+                ).pack()
             return train_site(geometry, priors, preset, options, seed, device, progress).pack()
 
         settings = preset, options, seed, fingerprint(source)

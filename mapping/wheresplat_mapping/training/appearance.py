@@ -1,5 +1,5 @@
-"""What differs between photos of one place: exposure and, if the light varies, lights, sky and
-passers-by. After Splatfacto-W."""
+"""What differs between photos of one place: exposure and, if the light varies, lights, the sky's
+colours and passers-by. After Splatfacto-W."""
 
 from dataclasses import replace
 
@@ -14,6 +14,7 @@ from wheresplat.geometry.picture import reduce
 from wheresplat.splats import Gaussians, Rendering
 from wheresplat.splats.harmonics import brightened, shade
 from wheresplat.splats.lighting import draw_sky
+from wheresplat_mapping.training.guides import MEASURED
 from wheresplat_mapping.training.targets import Target
 from wheresplat_mapping.triangulation.geometry import Geometry
 
@@ -25,7 +26,6 @@ PROBE_CELL = 8  # px, over which a track's brightness is taken
 TRANSIENT_CELL = 8  # px
 TRANSIENT_ERROR = 3.0  # times the capture's usual error
 MAX_TRANSIENT_SHARE = 0.4
-TRACKED_TRUST = 0.4
 
 
 def light_variation(geometry: Geometry) -> float:
@@ -51,16 +51,21 @@ def light_variation(geometry: Geometry) -> float:
 class Appearance:
     """Each view's gain and bias, its code for the Gaussians' `lights`, and its sky."""
 
-    def __init__(self, views: int, seeds: Gaussians, generator: torch.Generator) -> None:
+    def __init__(self, sky_shares: Tensor, seeds: Gaussians, generator: torch.Generator) -> None:
+        """`sky_shares` is the share of each view that is sky."""
+        views, self._sky_shares = len(sky_shares), sky_shares
         device, lights = seeds.means.device, seeds.lights.shape[1]
         codes = FIRST_CODE * torch.randn(views, 1, lights, generator=generator)
         looks = F.pad(codes.expand(-1, 3, -1), (2, 0))
         self._looks = [look.to(device, copy=True).requires_grad_() for look in looks]
         # Over black, dark detail would be drawn with holes.
         self._backdrop = seeds.harmonics[:, :1].detach().mean(0)
-        self._skies = [F.pad(self._backdrop, (0, 0, 0, 8)).requires_grad_() for _ in looks]
+        plain = F.pad(self._backdrop, (0, 0, 0, 8))
+        skies = [plain.clone().requires_grad_() for _ in range(views if lights else 1)]
+        self._skies = skies if lights else skies * views  # steady light has one sky
+        self._has_sky = bool(sky_shares.any())
         self._optimizer = torch.optim.Adam(self._looks, RATE, (0.5, 0.99), fused=True)
-        self._optimizer.add_param_group({"params": self._skies, "lr": SKY_RATE})
+        self._optimizer.add_param_group({"params": skies, "lr": SKY_RATE if lights else RATE})
         self._varied, self._usual_error = lights > 0, torch.ones((), device=device)
 
     def colour(self, view: int, drawn: Rendering, target: Target, pose: Pose) -> Tensor:
@@ -69,6 +74,8 @@ class Appearance:
         gain, bias = 1 + look[:, 0, None, None], look[:, 1, None, None]
         if not self._varied:
             behind = shade(self._backdrop[None], self._backdrop).view(3, 1, 1)
+            if self._has_sky:
+                behind = draw_sky(self._skies[view], target.camera, pose)
             return torch.addcmul(bias, drawn.colour.addcmul(behind, 1 - drawn.alpha), gain)
         code = look[:, 2:] - self._mean_look()[:, 2:]  # so that no code is the mean appearance
         gain = gain + torch.tensordot(code, drawn.extra[1:], 1)
@@ -88,7 +95,7 @@ class Appearance:
         limit = errors.quantile(1 - MAX_TRANSIENT_SHARE)
         kept = errors <= limit.maximum(TRANSIENT_ERROR * self._usual_error)
         kept = F.interpolate(kept.float(), target.valid.shape, mode="bilinear")[0, 0]
-        lasting = target.sky.maximum(target.trust > TRACKED_TRUST)  # other photos saw a track too
+        lasting = target.sky.maximum(target.certainty > MEASURED)  # other photos saw it too
         return replace(target, valid=target.valid * kept.maximum(lasting))
 
     def step(self) -> None:
@@ -100,12 +107,14 @@ class Appearance:
         gain, bias = self._mean_look().cpu().T[:2]
         return brightened(harmonics, 1 + gain[None], bias)
 
-    def background(self, sky_shares: Tensor) -> Tensor:
+    def background(self) -> Tensor:
         """The mean sky of the views, by the share of each that is sky; else one plain colour."""
-        if not sky_shares.any():
+        if not self._has_sky:
             return F.pad(self.exposed(self._backdrop[None].cpu())[0], (0, 0, 0, 8))
         skies = torch.stack(self._skies).detach().cpu()
-        return (skies * sky_shares[:, None, None]).sum(0) / sky_shares.sum()
+        if not self._varied:
+            return self.exposed(skies[:1])[0]
+        return (skies * self._sky_shares[:, None, None]).sum(0) / self._sky_shares.sum()
 
     def _mean_look(self) -> Tensor:
         return torch.stack([look.detach() for look in self._looks]).mean(0)

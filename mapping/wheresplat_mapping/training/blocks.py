@@ -54,7 +54,8 @@ def train_site(
         gaussians, keys = trained.gaussians, np.arange(len(rows))
         nearest = KDTree(part.tracks.points).query(gaussians.means[len(rows) :].numpy())[1]
         cover = len(rows) + np.flatnonzero(split.owners[rows[nearest]] == block)
-        parts.append(replace(trained, gaussians=gaussians[torch.from_numpy(np.r_[keys, cover])]))
+        kept = torch.from_numpy(np.r_[keys, cover])
+        parts.append(replace(trained, gaussians=gaussians[kept], trust=trained.trust[kept]))
         seen.append(rows)
     return _joined(parts, seen, split.owners)
 
@@ -87,11 +88,14 @@ def _joined(parts: list[Trained], seen: list[Ints], owners: Ints) -> Trained:
     gains = _gains(blocks, owners[tracks], greys, greys[drawn[tracks]])
     rest = [p.gaussians[count:] for p, count in zip(parts, counts, strict=True)]
     whole = _concatenated([keys[torch.from_numpy(drawn)], *rest])
+    trusts = [p.trust.tensor_split([count]) for p, count in zip(parts, counts, strict=True)]
+    key_trusts, rest_trusts = zip(*trusts, strict=True)
+    trust = torch.cat([torch.cat(key_trusts)[torch.from_numpy(drawn)], *rest_trusts])
     gains = np.r_[gains[owners], gains.repeat([len(cover) for cover in rest])]
     skies = [part.background for part in parts if part.background is not None]
     harmonics = brightened(whole.harmonics, torch.from_numpy(gains).float()[:, None])
     background = torch.stack(skies).mean(0) if skies else None
-    return Trained(replace(whole, harmonics=harmonics), background)
+    return Trained(replace(whole, harmonics=harmonics), trust, background)
 
 
 def _gains(blocks: Ints, owners: Ints, greys: Floats, owners_greys: Floats) -> Floats:

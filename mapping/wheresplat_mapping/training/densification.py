@@ -76,6 +76,11 @@ class DensificationStrategy:
         """Make every Gaussian earn its opacity again, which clears floaters."""
         self.gaussians.opacity_logits.clamp_(max=math.log(RESET_OPACITY / (1 - RESET_OPACITY)))
 
+    @torch.no_grad()
+    def remove(self, unwanted: Tensor) -> None:
+        """Make these (N,) transparent, so that they are pruned. Key Gaussians are spared."""
+        self.gaussians.opacity_logits[self._keys :].masked_fill_(unwanted[self._keys :], -math.inf)
+
     def finished(self) -> Gaussians:
         return self.gaussians.apply(Tensor.detach)[self._alive()].apply(Tensor.cpu)
 

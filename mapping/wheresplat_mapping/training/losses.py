@@ -25,7 +25,7 @@ def view_loss(drawn: Rendering, colour: Tensor, target: Target, depth_weight: fl
     cross_entropy = -torch.lerp((1 - marker).log(), marker.log(), target.markers)
     alpha_cost = (SKY_WEIGHT + SOLID_WEIGHT) * target.sky - SOLID_WEIGHT
     per_pixel = (MARKER_WEIGHT * cross_entropy).addcmul(alpha_cost, drawn.alpha)
-    per_pixel = per_pixel.addcmul(target.trust, depth_error, value=depth_weight)
+    per_pixel = per_pixel.addcmul(target.certainty, depth_error, value=depth_weight)
     loss: Tensor = (
         (1 - SSIM_WEIGHT) * F.l1_loss(colour, target.photo)
         + SSIM_WEIGHT * (1 - ssim(colour, target.photo))

@@ -13,7 +13,7 @@ from wheresplat.geometry.viewpoints import unit
 from wheresplat.splats import Rendering
 from wheresplat.splats.planes import pixel_rays
 from wheresplat_mapping.options import TrainingOptions
-from wheresplat_mapping.training.targets import GUIDE_CELL
+from wheresplat_mapping.training.guides import GUIDE_CELL
 from wheresplat_mapping.triangulation.geometry import Geometry
 
 NEIGHBOURS = 4

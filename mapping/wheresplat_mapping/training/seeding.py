@@ -12,6 +12,9 @@ from wheresplat.geometry.viewpoints import dot, unit
 from wheresplat.splats import Gaussians, render
 from wheresplat.splats.harmonics import constant_harmonics
 from wheresplat.splats.planes import depth_normals
+from wheresplat_mapping.capture.views import Views
+from wheresplat_mapping.training.floaters import find_floaters
+from wheresplat_mapping.training.guides import MEASURED, Guide
 from wheresplat_mapping.triangulation.geometry import Geometry
 
 KEY_PX = 2.0  # the deviation of a key Gaussian in its anchor view
@@ -20,43 +23,48 @@ COVER_SIZE = 0.6  # cells: their deviation
 THICKNESS = 0.1  # of a seed's width
 MIN_FACING = 0.15  # cosine; a steeper slope in interpolated depth is the jump at an edge
 COVERED_ALPHA = 0.5
-IN_FRONT_RATIO = 1.2  # a trusted surface this much nearer than the render is not covered yet
+IN_FRONT_RATIO = 1.2  # a measured surface this much nearer than the render is not covered yet
 
 
-def seed(
-    geometry: Geometry, guides: list[torch.Tensor], budget: int, device: torch.device
-) -> Gaussians:
+def seed(geometry: Geometry, guides: list[Guide], budget: int, device: torch.device) -> Gaussians:
     """Row i of the result is the key Gaussian of track i."""
-    keys = key_gaussians(geometry).to(device)
+    keys, views = key_gaussians(geometry).to(device), geometry.views
     cover = keys[torch.arange(0)]
-    views = geometry.views
-    for view, guide in enumerate(guides):
-        picture = views.photos.picture(view)
-        full = picture.camera
-        size = max(3, full.width // COVER_CELL), max(3, full.height // COVER_CELL)
-        camera = full.resized(*size)
-        planes = F.interpolate(guide[None].float(), size[::-1], mode="bilinear")[0]
-        inverse_depth, trust, *_ = planes.numpy()
-        drawn = render(cover, camera, views.poses[view])
-        behind = drawn.depth.cpu().numpy() * inverse_depth > IN_FRONT_RATIO
-        bare = (drawn.alpha.cpu().numpy() < COVERED_ALPHA) | (behind & (trust > 0.3))
-        y, x = np.nonzero(bare & (trust > 0) & (resize(picture.valid.view(np.uint8), size) > 0))
-        depths = 1 / inverse_depth[y, x].clip(1e-3)
-        rays = camera.unproject(np.stack([x, y], 1) + 0.5)
-        points = views.poses[view].inverse().apply(rays * depths[:, None])
-        colours = resize(picture.pixels, size)[y, x] / 255
-        slopes = F.pad(depth_normals(planes[0], camera), (1, 1, 1, 1), mode="replicate")
-        normals, ahead = slopes[:, y, x].T.numpy(), unit(rays)
-        normals = np.where(dot(normals, ahead)[:, None] < -MIN_FACING, normals, -ahead)
-        normals = normals @ views.poses[view].rotation
-        deviations = COVER_SIZE * depths / camera.focal.mean()
-        cover += _discs(points, normals, deviations, colours).to(device)
+    # What one view can only guess, another may have measured.
+    for least in (MEASURED, 0.0):
+        for view, guide in enumerate(guides):
+            cover += _uncovered(cover, views, view, guide, least).to(device)
+        cover = cover[~find_floaters(cover.means, views, guides)]
     room = max(budget - len(keys), 0)
     if len(cover) > room:  # thin it evenly, and widen what is left to close the gaps
         growth = 0.5 * math.log(len(cover) / max(room, 1))
         cover = cover[torch.linspace(0, len(cover) - 1, room).long()]
         cover.log_scales.add_(growth)
     return keys + cover
+
+
+def _uncovered(cover: Gaussians, views: Views, view: int, guide: Guide, least: float) -> Gaussians:
+    """Discs for what the cover leaves bare in this view, where certainty is over `least`."""
+    picture = views.photos.picture(view)
+    full = picture.camera
+    size = max(3, full.width // COVER_CELL), max(3, full.height // COVER_CELL)
+    camera = full.resized(*size)
+    planes = F.interpolate(torch.stack(guide)[None].float(), size[::-1], mode="bilinear")[0]
+    inverse_depth, certainty, _, sky = planes.numpy()
+    drawn = render(cover, camera, views.poses[view])
+    behind = drawn.depth.cpu().numpy() * inverse_depth > IN_FRONT_RATIO
+    bare = (drawn.alpha.cpu().numpy() < COVERED_ALPHA) | (behind & (certainty > MEASURED))
+    valid = resize(picture.valid.view(np.uint8), size) > 0
+    y, x = np.nonzero(bare & (certainty > least) & valid & (sky == 0))
+    depths = 1 / inverse_depth[y, x].clip(1e-3)
+    rays = camera.unproject(np.stack([x, y], 1) + 0.5)
+    points = views.poses[view].inverse().apply(rays * depths[:, None])
+    colours = resize(picture.pixels, size)[y, x] / 255
+    slopes = F.pad(depth_normals(planes[0], camera), (1, 1, 1, 1), mode="replicate")
+    normals, ahead = slopes[:, y, x].T.numpy(), unit(rays)
+    normals = np.where(dot(normals, ahead)[:, None] < -MIN_FACING, normals, -ahead)
+    deviations = COVER_SIZE * depths / camera.focal.mean()
+    return _discs(points, normals @ views.poses[view].rotation, deviations, colours)
 
 
 def key_gaussians(geometry: Geometry) -> Gaussians:

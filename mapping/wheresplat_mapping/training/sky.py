@@ -1,47 +1,74 @@
-"""Finding the part of a photo that a smooth background explains by itself."""
+"""Finding the sky in a photo."""
 
-import cv2
 import numpy as np
 from scipy import ndimage
 
 from wheresplat.arrays import Floats, Mask
 
-CLEARANCE, REMOTE = 1.5, 8.0  # cells from a track: to any sky, and to what only borders on it
-MIN_RISE = -0.1  # the sine of a ray's angle over the horizon
-MIN_OPEN_SHARE = 0.02  # of the photo, above the horizon and outside its tracks
-SAME_COLOUR = 0.15  # of the full range, in every channel: wide enough for thin cloud
-MAX_ROUGHNESS = 0.06  # the range of colour among neighbouring cells
-MIN_BRIGHTNESS = 0.9  # of the tracked surfaces'
-MAX_WARMTH = 0.03  # red less blue: walls and ceilings are often warmer than this, and sky seldom
+MAX_ROUGHNESS = 0.06  # of the full range: that of colour among neighbouring cells
+MIN_SHARE = 0.004  # of the photo, in one smooth region
+FRAME_SHARE = 0.04  # of the height: what undistortion or a border may put above the sky
+MIN_RISE = -0.05  # the sine of a ray's angle over the horizon
+# Shares of a region: with a depth, below the horizon, and beneath something else.
+MAX_MEASURED, MAX_SUNKEN, MAX_OVERHUNG = 0.15, 0.1, 0.4
+SURFACE_QUANTILE = 0.8  # of the measured surfaces' brightness: the pale ones
+MIN_GLOW, CLIPPED = 1.3, 0.95  # times that brightness; and of the full range
+MIN_BLUENESS = 1.25  # blue over red, times that of the pale surfaces if they are bluish
+DEEP_BLUE = 0.6  # of the pale surfaces' blue: a clear sky is darker than sunlit stone
+CLOUD_SHADE = 0.8  # of the nearest clear sky's colour: a cloud is no darker in any channel
+MAX_WARMTH = 0.03  # red less blue, beyond the clear sky's: sunlit stone is warmer than a cloud
+SKYLINE_CELLS = 2  # how far stereo carries an edge's depth into the sky
 
 
-def find_sky(colours: Floats, tracks: Floats, rise: Floats) -> Mask:
-    """From (H, W, 3) colours in [0, 1], (N, 2) tracked cells and each cell's rise.
+def find_sky(colours: Floats, measured: Mask, rise: Floats, tall: bool) -> Mask:
+    """From (H, W, 3) colours in [0, 1], the cells that have a depth, and each cell's rise.
 
-    Sky is smooth, bright and cool, holds no track, and reaches into the open above and beside them.
+    Sky is smooth, has no depth, stays above the horizon and is open above. So is a ceiling.
+    But sky is also blue, or else outshines what it lights, in a place too `tall` to be a room.
     """
-    nothing, (y, x) = np.zeros(rise.shape, bool), np.indices(rise.shape) / max(rise.shape)
-    if len(tracks) < 3:
-        return nothing
-    cells, tracked = tracks.astype(np.int32).clip(0, np.flip(rise.shape) - 1), nothing.copy()
-    tracked[cells[:, 1], cells[:, 0]] = True
-    hull = cv2.fillConvexPoly(nothing.astype(np.uint8), cv2.convexHull(cells), (1,)) > 0
-    roughness = ndimage.morphological_gradient(colours, (3, 3, 1)).max(2)
-    distances = ndimage.distance_transform_edt(~tracked)
-    possible = (distances > CLEARANCE) & (rise > MIN_RISE) & (roughness < MAX_ROUGHNESS)
-    in_the_open = possible & ~hull
-    terms = np.stack([np.ones_like(x), x, y, x * x, x * y, y * y], 2)
-    explained = in_the_open
-    for _ in range(3):
-        if (rows := explained & in_the_open).mean() < MIN_OPEN_SHARE:
-            return nothing
-        smooth = terms @ np.linalg.lstsq(terms[rows], colours[rows], rcond=1e-3)[0]
-        explained = possible & (np.abs(smooth - colours).max(2) < SAME_COLOUR)
-    red, _, blue = np.median(colours[rows], 0)
-    if blue < max(MIN_BRIGHTNESS * np.median(colours[tracked].max(1)), red - MAX_WARMTH):
-        return nothing
-    sky = ndimage.binary_propagation(explained & in_the_open, mask=explained)
-    # Clouds and the horizon are not smooth, but nothing there can be given a depth either.
-    remote = (distances > REMOTE) & (~hull | (rise > 0))
-    beyond: Mask = ndimage.binary_propagation(sky, mask=sky | remote)
-    return beyond
+    sky = np.zeros(rise.shape, bool)
+    if not measured.any():
+        return sky
+    pale = np.quantile(colours[measured], SURFACE_QUANTILE, axis=0)
+    smooth = ndimage.morphological_gradient(colours, (3, 3, 1)).max(2) < MAX_ROUGHNESS
+    labels = ndimage.label(smooth)[0]
+    on_top = np.unique(_from_top(labels, rise)[0])
+    large = np.bincount(labels.ravel())[on_top] > MIN_SHARE * labels.size
+    for label in on_top[large & (on_top > 0)]:
+        clear = labels == label
+        colour = np.median(colours[clear], 0)
+        if measured[clear].mean() > MAX_MEASURED or not _sky_coloured(colour, pale, tall):
+            continue
+        region = _with_clouds(clear, colours, measured)
+        open_above = np.logical_and.accumulate(_from_top(region, rise)).sum() / region.sum()
+        if np.mean(rise[region] < MIN_RISE) < MAX_SUNKEN and open_above > 1 - MAX_OVERHUNG:
+            sky |= region & (rise > MIN_RISE)
+    return sky
+
+
+def _sky_coloured(colour: Floats, pale: Floats, tall: bool) -> bool:
+    red, green, blue = colour
+    cast = max(1.0, pale[2] / (pale[0] + 1e-6))  # a white wall is blue in the shade
+    is_blue = blue > max(MIN_BLUENESS * cast * red, green)
+    glows = colour.max() > min(MIN_GLOW * pale.max(), CLIPPED)
+    if tall:
+        return bool(glows or (is_blue and blue > DEEP_BLUE * pale[2]))
+    return bool(glows and is_blue)  # or else it may be paint
+
+
+def _with_clouds(clear: Mask, colours: Floats, measured: Mask) -> Mask:
+    """Clouds and the skyline are not smooth."""
+    nearest = colours[tuple(ndimage.distance_transform_edt(~clear, None, False, True))]
+    warmth, own = (c[..., 0] - c[..., 2] for c in (colours, nearest))
+    cloudy = (colours > CLOUD_SHADE * nearest).all(2) & (warmth < own.clip(0) + MAX_WARMTH)
+    region = ndimage.binary_propagation(clear, mask=clear | (cloudy & ~measured))
+    alike = np.abs(colours - nearest).max(2) < MAX_ROUGHNESS
+    grown: Mask = ndimage.binary_dilation(region, iterations=SKYLINE_CELLS, mask=alike)
+    return grown
+
+
+def _from_top(cells: Mask, rise: Floats) -> Mask:
+    """The rows from the highest side down, however the photo was stored, less any frame."""
+    turns = max(range(4), key=lambda turns: float(np.rot90(rise, turns)[0].mean()))
+    upright = np.rot90(cells, turns)
+    return upright[int(FRAME_SHARE * len(upright)) :]

@@ -14,10 +14,13 @@ from wheresplat_mapping.presets import Preset, budget
 from wheresplat_mapping.progress import Progress, reported
 from wheresplat_mapping.training.appearance import LIGHTS, Appearance, light_variation
 from wheresplat_mapping.training.densification import DensificationStrategy
+from wheresplat_mapping.training.floaters import find_floaters
+from wheresplat_mapping.training.guides import make_guides
 from wheresplat_mapping.training.losses import normal_loss, view_loss
 from wheresplat_mapping.training.multi_view import MultiViewLoss
 from wheresplat_mapping.training.seeding import seed
-from wheresplat_mapping.training.targets import make_guide, random_window
+from wheresplat_mapping.training.targets import random_window
+from wheresplat_mapping.training.trust import gaussian_trust
 from wheresplat_mapping.triangulation.depth_priors import DepthPriors
 from wheresplat_mapping.triangulation.geometry import Geometry
 
@@ -27,24 +30,26 @@ DENSIFY_AT = (0.1, 0.2, 0.3, 0.42, 0.54, 0.66)
 RESET_AT = 0.11
 SEED_SHARE = 0.6  # of the budget
 SHARPEN_FROM = 1000  # steps: by then the photos know edges better than depth between tracks does
+MIN_TRUST = 0.05  # under it no photo draws a Gaussian, or just one does, at a guessed depth
 DAMPING = 0.1  # of the learning rate, for view-dependent colour
 
 
 @dataclass(frozen=True, eq=False)
 class Trained:
     gaussians: Gaussians  # row i is the key Gaussian of track i
+    trust: Tensor  # (N,) in [0, 1]: how well the photos fix each Gaussian
     background: Tensor | None = None  # (9, 3) harmonics of the sky
 
     def pack(self) -> Container:
         arrays = {name: tensor.numpy() for name, tensor in self.gaussians.tensors().items()}
         sky = None if self.background is None else self.background.tolist()
-        return Container({"background": sky}, arrays)
+        return Container({"background": sky}, {**arrays, "trust": self.trust.numpy()})
 
     @staticmethod
     def unpack(packed: Container) -> "Trained":
         tensors = {name: torch.from_numpy(array) for name, array in packed.arrays.items()}
-        sky = packed.header.get("background")
-        return Trained(Gaussians(**tensors), None if sky is None else torch.tensor(sky))
+        trust, sky = tensors.pop("trust"), packed.header.get("background")
+        return Trained(Gaussians(**tensors), trust, None if sky is None else torch.tensor(sky))
 
 
 def train(
@@ -59,16 +64,13 @@ def train(
     views = geometry.views
     rng, generator = np.random.default_rng(random_seed), torch.Generator().manual_seed(random_seed)
     lights = LIGHTS if light_variation(geometry) > options.varied_light else 0
-    observations = geometry.tracks.rows_by_view(len(views))
-    guides = [
-        make_guide(geometry, view, observations[view], priors, with_sky=lights > 0)
-        for view in reported(range(len(views)), "Interpolating depth", progress)
-    ]
+    guides = list(make_guides(geometry, priors, options.stereo and preset.stereo, progress))
     limit = budget(preset.gaussians, len(views))
     gaussians = seed(geometry, guides, int(SEED_SHARE * limit), device)
     gaussians = gaussians.with_harmonics((preset.harmonic_degree + 1) ** 2).with_lights(lights)
     strategy = DensificationStrategy(gaussians, keys=len(geometry.tracks))
-    appearance = Appearance(len(views), gaussians, generator)
+    sky_shares = torch.stack([guide.sky.float().mean() for guide in guides])
+    appearance = Appearance(sky_shares, gaussians, generator)
     multi_view_loss = MultiViewLoss(geometry, options, device)
 
     area = sum(camera.width * camera.height for camera in views.cameras)
@@ -81,7 +83,7 @@ def train(
         picture, gaussians = views.photos.picture(view), _damped(strategy.gaussians)
         target = random_window(picture, guides[view], reduction, preset.step_area, rng, device)
         if sharpening := step >= SHARPEN_FROM:
-            target = replace(target, trust=target.trust.square())
+            target = replace(target, certainty=target.certainty.square())
         extra = torch.cat([gaussians.marker_logits.sigmoid()[:, None], gaussians.lights], 1)
         drawn = render(gaussians, target.camera, pose, extra, planes=True)
         drawn.projected.centres.retain_grad()
@@ -95,13 +97,16 @@ def train(
         strategy.step(drawn.projected, done)
         appearance.step()
         if step in densify_steps:
+            strategy.remove(find_floaters(strategy.gaussians.means, views, guides))
             strategy.densify(limit, generator)
         if step == round(RESET_AT * steps):
             strategy.reset_opacity()
-    sky_shares = torch.stack([guide[3].float().mean() for guide in guides])
+    strategy.remove(find_floaters(strategy.gaussians.means, views, guides))
     gaussians = _damped(strategy.finished())
     gaussians = replace(gaussians, harmonics=appearance.exposed(gaussians.harmonics))
-    return Trained(gaussians, appearance.background(sky_shares))
+    trust = gaussian_trust(gaussians, geometry, device, guides)
+    kept = (trust > MIN_TRUST) | (torch.arange(len(trust)) < len(geometry.tracks))
+    return Trained(gaussians[kept], trust[kept], appearance.background())
 
 
 def _damped(gaussians: Gaussians) -> Gaussians:

@@ -1,6 +1,5 @@
 from dataclasses import replace
 
-import cv2
 import numpy as np
 import pytest
 import torch
@@ -8,10 +7,8 @@ import torch
 from wheresplat import Localizer
 from wheresplat.evaluation.image_metrics import ImageMetrics
 from wheresplat.evaluation.poses import read_queries, score
-from wheresplat.io.photos import read_photo
 from wheresplat_mapping import BuildOptions, build_map
 from wheresplat_mapping.synthetic import write_scene
-from wheresplat_mapping.training.sky import find_sky
 
 
 @pytest.fixture(scope="module")
@@ -52,13 +49,3 @@ def test_passers_by_are_not_in_the_splat(changing, room, queries):
         depths = pose.apply(localizer.lift(camera, pose, pixels))[:, 2]
         truth = room.depth(camera, pose)[tuple(pixels.T[::-1].astype(int))]
         assert np.mean(np.abs(depths / truth - 1) < 0.1) > 0.85
-
-
-@pytest.mark.parametrize(("colour", "is_sky"), [((0.5, 0.7, 0.9), True), ((0.9, 0.8, 0.6), False)])
-def test_a_blue_expanse_over_the_tracks_is_sky_and_a_cream_one_is_not(queries, colour, is_sky):
-    photo = cv2.resize(read_photo(queries[0].path, colour=True).pixels, (120, 90)) / 255
-    photo[:40] = np.multiply(colour, np.linspace(0.8, 1, 40)[:, None, None])
-    tracks = np.mgrid[2:120:5, 42:90:5].reshape(2, -1).T
-    sky = find_sky(photo, tracks, np.linspace(0.5, -0.3, 90)[:, None].repeat(120, 1))
-    assert not sky[41:].any()
-    assert sky[:37].all() if is_sky else not sky.any()

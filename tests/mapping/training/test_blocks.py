@@ -63,17 +63,20 @@ def test_blocks_join_with_no_hole_nothing_twice_and_one_exposure(scene, site, mo
     honest, sizes = blocks.train, []
 
     def train(options):
-        return blocks.train_site(geometry, DepthPriors(), preset, options, 0, CPU, silent).gaussians
+        return blocks.train_site(geometry, DepthPriors(), preset, options, 0, CPU, silent)
 
     def unevenly_exposed(part, *arguments):
         sizes.append(len(part.views))
         trained, gain = honest(part, *arguments), np.array([1.3 if len(sizes) % 2 else 1 / 1.3])
         harmonics = brightened(trained.gaussians.harmonics, torch.tensor(gain).float()[:, None])
-        return replace(trained, gaussians=replace(trained.gaussians, harmonics=harmonics))
+        gaussians = replace(trained.gaussians, harmonics=harmonics)
+        return replace(trained, gaussians=gaussians, trust=gaussians.means[:, 0])  # a label
 
-    whole = train(TrainingOptions())
+    whole = train(TrainingOptions()).gaussians
     monkeypatch.setattr(blocks, "train", unevenly_exposed)
-    joined = train(TrainingOptions(block_views=7, same_place=np.inf))
+    in_blocks = train(TrainingOptions(block_views=7, same_place=np.inf))
+    joined = in_blocks.gaussians
+    assert torch.equal(in_blocks.trust, joined.means[:, 0])
     assert len(sizes) > 1
     points = geometry.tracks.points
     np.testing.assert_allclose(joined.means[: len(points)], points, atol=1e-5)

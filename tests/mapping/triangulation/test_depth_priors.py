@@ -19,7 +19,7 @@ from wheresplat_mapping.capture.views import Photos, Views
 from wheresplat_mapping.options import TriangulationOptions
 from wheresplat_mapping.presets import PRESETS
 from wheresplat_mapping.progress import silent
-from wheresplat_mapping.training.targets import make_guide
+from wheresplat_mapping.training.guides import prior_depth
 from wheresplat_mapping.triangulation.depth_priors import DepthPriors, check_depth_priors
 from wheresplat_mapping.triangulation.geometry import find_geometry
 
@@ -55,11 +55,11 @@ def scan(room, photos):
 def guide_error(room, geometry, priors):
     """The share of a view whose target depth is more than 3% off."""
     views = geometry.views
-    guide = make_guide(geometry, 0, geometry.tracks.rows_by_view(len(views))[0], priors)[0]
+    guide = prior_depth(geometry, 0, geometry.tracks.rows_by_view(len(views))[0], priors)[0]
     truth = room.depth(
         views.cameras[0].resized(*guide.shape[::-1]), views.photos.posed[0].cam_from_world
     )
-    return np.mean(np.abs(guide.float().numpy() * truth / views.world_from_map.scale - 1) > 0.03)
+    return np.mean(np.abs(guide * truth / views.world_from_map.scale - 1) > 0.03)
 
 
 @pytest.mark.parametrize(("factor", "metric"), [(1, True), (2.5, False), (None, False)])

@@ -10,9 +10,9 @@ from wheresplat.splats import Gaussians
 from wheresplat_mapping.capture.formats.splat import MAX_LOGIT, Splat
 from wheresplat_mapping.frames.gaussians import move_gaussians
 from wheresplat_mapping.progress import Progress, reported
+from wheresplat_mapping.training.guides import GUIDE_CELL, marker_map
 from wheresplat_mapping.training.seeding import key_gaussians
 from wheresplat_mapping.training.splat_import.visibility import contributions
-from wheresplat_mapping.training.targets import GUIDE_CELL, marker_map
 from wheresplat_mapping.triangulation.geometry import Geometry
 
 MIN_MARKER = 1e-3

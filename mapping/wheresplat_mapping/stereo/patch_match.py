@@ -1,26 +1,16 @@
-"""Correcting rendered depth by PatchMatch stereo between the keyframes' photos.
+"""PatchMatch between one photo and its neighbours.
 
-A splat rounds off corners and fills recesses that the photos show clearly. Each pixel starts from
-the splat's plane, and takes a neighbour's or a random one where that makes its patch match better.
-A plane is inverse depth, in the map's units: its value at the pixel, and its slopes along x and y.
+Each pixel starts from a given plane, and takes a neighbour's or a random one where that makes its
+patch match better. A plane is inverse depth, in the map's units: its value at the pixel, and its
+slopes along x and y.
 """
-
-from functools import lru_cache
 
 import numpy as np
 from numba import prange
 
-from wheresplat.arrays import Floats, Ints
-from wheresplat.geometry.viewpoints import unit
-from wheresplat.io.photos import decode_photo
+from wheresplat.arrays import Floats, Ints, Pixels
+from wheresplat.geometry.viewpoints import Viewpoints
 from wheresplat.kernels.jit import inline, parallel
-from wheresplat.maps.map import Map
-
-NEIGHBOURS, CANDIDATES = 6, 24  # keyframes
-GOOD_PARALLAX = np.radians(18)
-PROBE_SPACING = 8  # of the planes whose points choose the neighbours
-COVERED = 0.7  # of a point's merit, lost once a chosen neighbour sees it well
-CACHED_PHOTOS = 32
 
 RADIUS, SPACING = 2, 2  # of a patch: samples from its middle, and pixels between them
 SIMILAR_GREY = 30.0  # grey levels from the middle, at which a sample's weight is 1 / e
@@ -30,66 +20,34 @@ _SIDE = 2 * RADIUS + 1
 # Costs are 1 - NCC, and steps are shares of the inverse depth.
 WORST_COST = 0.6  # that of a neighbour which does not see the patch
 GOOD_COST = 0.03  # below which no random plane is tried
-DEPTH_PRIOR_WEIGHT, FAR = 0.03, 0.02  # the gain that a plane so far from the splat needs
-SWEEPS = 3
+DEPTH_PRIOR_WEIGHT, FAR = 0.03, 0.02  # the gain that a plane so far from the start needs
 LONG_STEP, SHORT_STEP, SLOPE_STEP = 0.25, 0.005, 0.004  # the largest; the last is per pixel
 SAME_PLANE = 5e-4
 _OFFSETS = ((-1, 0), (0, -1), (0, 1), (5, 0), (0, 5))  # of the planes tried, along the sweep
 
 
-class Stereo:
-    """Planes are (H, W, 3), of every `step`th pixel from the one at `step // 2`."""
+def patch_match(
+    greys: list[Pixels], viewpoints: Viewpoints, start: Floats, step: int, sweeps: int, seed: int
+) -> tuple[Floats, Floats]:
+    """The first photo's planes that match best in the others, and their costs.
 
-    def __init__(self, site: Map) -> None:
-        self._site = site
-        cameras = [keyframe.camera for keyframe in site.keyframes]
-        self._viewpoints = site.viewpoints
-        self._sizes = np.array([(camera.height, camera.width) for camera in cameras])
-        self._photo = lru_cache(CACHED_PHOTOS)(self._decode)
-
-    def neighbours(self, view: int, planes: Floats, step: int) -> Ints:
-        """Keyframes that share its landmarks, and between them see all of it from useful angles."""
-        seen, own = self._site.observations, self._viewpoints[view]
-        shared = np.isin(seen.landmarks, seen.landmarks[seen.keyframes == view])
-        counts = np.bincount(seen.keyframes[shared & (seen.keyframes != view)])
-        others = np.argsort(-counts)[: min(CANDIDATES, np.count_nonzero(counts))]
-        probes = planes[::PROBE_SPACING, ::PROBE_SPACING, 0]
-        pixels: Floats = step * PROBE_SPACING * np.argwhere(probes > 0)[:, ::-1].astype(float)
-        points = own.centres + own.rays(pixels) / probes[probes > 0, None]
-        theirs = self._viewpoints[others[:, None]]
-        pixels, depths = theirs.project(points)
-        inside = (depths > 0) & ((pixels > 0) & (pixels < self._sizes[others, None, ::-1])).all(2)
-        chords = unit(points - own.centres) - unit(points - theirs.centres)
-        angles = np.linalg.norm(chords, axis=2) / GOOD_PARALLAX
-        merits = inside * np.minimum(angles, 1 / angles.clip(1))
-        chosen: list[int] = []
-        while merits.any() and len(chosen) < NEIGHBOURS:
-            chosen.append(merits.sum(1).argmax())
-            merits *= 1 - COVERED * merits[chosen[-1]] / merits.max(0).clip(1e-9)
-            merits[chosen[-1]] = 0
-        return others[chosen]
-
-    def match(self, view: int, others: Ints, splat: Floats, step: int) -> Floats:
-        """The planes that match best, starting from the splat's; 0 where none matches."""
-        if not len(others):
-            return np.zeros_like(splat)
-        own, theirs, sizes = self._viewpoints[view], self._viewpoints[others], self._sizes[others]
-        # These take (x, y, 1, inverse depth) to a neighbour's homogeneous pixel.
-        shifts = theirs.projections @ (own.centres - theirs.centres)[..., None]
-        warps = np.concatenate([theirs.projections @ own.unprojections, shifts], 2)
-        photos = np.zeros((len(others), *sizes.max(0)), np.float32)
-        for photo, other, (height, width) in zip(photos, others, sizes, strict=True):
-            photo[:height, :width] = self._photo(other)
-        images = np.pad(self._photo(view), RADIUS * SPACING, "edge"), photos, sizes, warps
-        planes, costs = splat / [1, step, step], np.ones(splat.shape[:2])
-        rng = np.random.default_rng(view)
-        for sweep in range(SWEEPS):
-            noise = rng.uniform(-1, 1, (*costs.shape, 4))
-            _sweep(sweep, step, *images, splat, noise, planes.copy(), planes, costs)
-        return np.where(costs[..., None] < WORST_COST, planes * [1, step, step], 0)
-
-    def _decode(self, view: int) -> Floats:
-        return decode_photo(self._site.keyframes[view].jpeg, colour=False).pixels.astype(np.float32)
+    Planes are (H, W, 3), of every `step`th pixel from the one at `step // 2`.
+    """
+    own, theirs = viewpoints[0], viewpoints[np.arange(1, len(greys))]
+    # These take (x, y, 1, inverse depth) to a neighbour's homogeneous pixel.
+    shifts = theirs.projections @ (own.centres - theirs.centres)[..., None]
+    warps = np.concatenate([theirs.projections @ own.unprojections, shifts], 2)
+    sizes = np.array([grey.shape for grey in greys[1:]])
+    photos = np.zeros((len(sizes), *sizes.max(0)), np.float32)
+    for photo, grey in zip(photos, greys[1:], strict=True):
+        photo[: grey.shape[0], : grey.shape[1]] = grey
+    images = np.pad(greys[0], RADIUS * SPACING, "edge").astype(np.float32), photos, sizes, warps
+    planes, costs = start / [1, step, step], np.ones(start.shape[:2])
+    first, rng = planes[..., 0].copy(), np.random.default_rng(seed)
+    for sweep in range(sweeps):
+        noise = rng.uniform(-1, 1, (*costs.shape, 4))
+        _sweep(sweep, step, *images, first, noise, planes.copy(), planes, costs)
+    return planes * [1, step, step], costs
 
 
 @parallel
@@ -100,7 +58,7 @@ def _sweep(
     photos: Floats,
     sizes: Ints,
     warps: Floats,
-    splat: Floats,
+    start: Floats,
     noise: Floats,
     before: Floats,
     planes: Floats,
@@ -113,7 +71,7 @@ def _sweep(
         weights, patch = np.empty(_SIDE**2, np.float32), np.empty(_SIDE**2, np.float32)
         for n in range(width):
             column = n if way > 0 else width - 1 - n
-            x, y, first = column * step + step // 2, row * step + step // 2, splat[row, column, 0]
+            x, y, first = column * step + step // 2, row * step + step // 2, start[row, column]
             if first <= 0 or not _cut(padded, x, y, weights, patch):
                 continue
             plane, draws = planes[row, column], noise[row, column]
@@ -144,8 +102,8 @@ def _sweep(
 
 
 @inline
-def _depth_prior_loss(value: float, splat: float) -> float:
-    return DEPTH_PRIOR_WEIGHT * min(abs(value / splat - 1) / FAR, 1.0)
+def _depth_prior_loss(value: float, start: float) -> float:
+    return DEPTH_PRIOR_WEIGHT * min(abs(value / start - 1) / FAR, 1.0)
 
 
 @inline
