@@ -11,7 +11,7 @@ from wheresplat.geometry import Pose
 from wheresplat.kernels.host import HOST
 from wheresplat.kernels.ransac import RIVAL_SHARE
 from wheresplat.localize.engine import Engine
-from wheresplat.localize.examine import examine
+from wheresplat.localize.examine import Verdict, examine
 from wheresplat.localize.findings import Attempt, Findings
 from wheresplat.localize.matching.matches import View, view_of
 from wheresplat.localize.matching.splat_matches import Keypoints, find_keypoints
@@ -57,7 +57,7 @@ def run(engine: Engine, attempt: Attempt, found: Findings, watch: Stopwatch) -> 
         if _is_known(engine, hypothesis, found):
             continue
         verdict = examine(engine, query, hypothesis, ready, thorough=attempt.thorough)
-        if verdict and attempt.thorough and _is_worth_rescue(hypothesis, found):
+        if verdict and attempt.thorough and _is_worth_rescue(hypothesis, verdict, found):
             verdict = rescue(engine, query, hypothesis, verdict, keypoints)
         if verdict is None:
             continue
@@ -120,9 +120,12 @@ def _inlier_px(engine: Engine, attempt: Attempt) -> float:
     return engine.options.pose.inlier_px / math.sqrt(attempt.scale)
 
 
-def _is_worth_rescue(hypothesis: Hypothesis, found: Findings) -> bool:
+def _is_worth_rescue(hypothesis: Hypothesis, verdict: Verdict, found: Findings) -> bool:
     """A render costs as much as several attempts, so only the likeliest poses get one."""
-    return hypothesis.inliers > RESCUED_SHARE * found.most_inliers
+    return (
+        bool(verdict.candidate or verdict.doubtful)
+        or hypothesis.inliers > RESCUED_SHARE * found.most_inliers
+    )
 
 
 def _is_known(engine: Engine, hypothesis: Hypothesis, found: Findings) -> bool:

@@ -64,7 +64,7 @@ def _try_the_mirror(engine: Engine, found: Findings, watch: Stopwatch) -> Findin
         flipped = run(engine, attempt, flipped, watch)
         if flipped.good or (best.good and not flipped.most_inliers):
             break
-    ratio = flipped.support / best.support
+    ratio = flipped.candidates[0].against(best) if flipped.candidates else 0
     alike = (ratio > FAINT_MIRROR_RATIO and not best.good) or (best.marginal and flipped.doubtful)
     if alike and ratio <= MIRROR_RATIO:
         return replace(found, candidates=(), doubtful=(best.estimate,))

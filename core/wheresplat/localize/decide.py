@@ -63,7 +63,8 @@ def _rivals(other: Candidate, best: Candidate) -> bool:
     """A pose that fits only a table top, which the best pose fits too, is not another place."""
     points = other.points[other.confirmed]  # a rig's first photo may have none
     shared = len(points) > 0 and other.estimate.step_px(best.estimate, points) < CONFIRMED_PX
-    return other.support > (SHARED_RATIO if shared else RIVAL_RATIO) * best.support
+    ratio = other.support / best.support
+    return ratio > (SHARED_RATIO if shared else RIVAL_RATIO) or other.against(best) > 1
 
 
 def _can_choose(site: Map, candidates: list[Candidate], prior: Prior) -> bool:

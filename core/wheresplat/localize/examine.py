@@ -28,9 +28,9 @@ class Verdict:
 
     def merged(self, other: "Verdict") -> "Verdict":
         """Of two examinations of one place: with the likelier pose."""
-        candidates = filter(None, (self.candidate, other.candidate))
-        if best := max(candidates, key=lambda c: (c.good, c.confidence), default=None):
-            return Verdict(best)
+        ours, theirs = self.candidate, other.candidate
+        if ours or theirs:
+            return self if ours and not (theirs and theirs.against(ours) > 1) else other
         return Verdict(
             None, other.doubtful or self.doubtful, self.contradicted or other.contradicted
         )
@@ -107,7 +107,8 @@ def _by_orientation(
         sharp = by_grey
     outdone = coarse.support * GREY_SHARE if coarse and coarse.well_determined else 0
     if sharp and (sharp.good or sharp.support > outdone):
-        return Verdict(replace(sharp, confidence=max(sharp.confidence, evidence.confidence)))
+        confidence = max(sharp.confidence, evidence.confidence)
+        return Verdict(replace(sharp, confidence=confidence, share=evidence.share))
     if coarse is None:
         return Verdict(doubtful=found)
     return Verdict(replace(coarse, support=GREY_SHARE * coarse.support, as_sharp_as_map=False))

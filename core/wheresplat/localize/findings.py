@@ -44,7 +44,7 @@ class Findings:
 
     def adding(self, candidate: Candidate, attempt: Attempt) -> "Findings":
         twins = [c for c in self.candidates if c.same_place(candidate.estimate)]
-        if any(twin.support >= candidate.support for twin in twins):
+        if any(twin.against(candidate) >= 1 for twin in twins):
             return self
         others = [c for c in self.candidates if c not in twins]
         ranked = tuple(sorted([*others, candidate], key=lambda c: -c.support))

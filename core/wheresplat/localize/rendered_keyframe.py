@@ -27,7 +27,7 @@ class RenderedKeyframe:
 
     def __init__(self, view: SplatView) -> None:
         self._view = view
-        pixels = strong_edges(view.grey, view.depths > 0, CELLS)
+        pixels = strong_edges(view.grey, view.trusted, CELLS)
         points, smooth = view.lift(pixels)
         pixels, points = pixels[smooth], points[smooth]
         self.most_seen = count = len(points)

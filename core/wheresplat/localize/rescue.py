@@ -17,6 +17,7 @@ from wheresplat.localize.matching.splat_matches import (
 )
 from wheresplat.localize.options import Source
 from wheresplat.localize.pose import ransac
+from wheresplat.localize.pose.estimate import Estimate
 from wheresplat.localize.pose.ransac import Hypothesis
 from wheresplat.localize.query import Query
 from wheresplat.localize.refinement.render_patches import view_at
@@ -36,27 +37,32 @@ def rescue(
     engine: Engine, query: Query, rough: Hypothesis, verdict: Verdict, seen: Callable[[], Keypoints]
 ) -> Verdict:
     """`verdict` is the keyframes' on the pose, and `seen` gives the photo's keypoints."""
-    best, unlike = rough, _degrees_aside(engine, rough) > UNLIKE_DEGREES
-    if verdict.candidate and (verdict.candidate.good or not unlike):
-        return verdict
+    best = rough
     if Source.FIELD in engine.splat_indexes and not (verdict.candidate or verdict.contradicted):
-        view = _view(engine, best, round(FIELD_REDUCTION / seen().scale))
-        best = _solved(engine, query, rough, match_field_view(seen(), view, best.estimate))
-        if _moved(engine, rough, best, SAME_START_PX):
+        view = _view(engine, rough, round(FIELD_REDUCTION / seen().scale))
+        best = _solved(engine, query, rough, match_field_view(seen(), view, rough.estimate))
+        if _moved(engine, rough.estimate, best, SAME_START_PX):
             verdict = verdict.merged(examine(engine, query, best, None, thorough=True) or Verdict())
-    if not engine.options.refinement.render or rough.inliers < PROMISING_INLIERS:
-        return verdict
-    if verdict.candidate and (verdict.candidate.good or not unlike):
+    if not (engine.options.refinement.render and _needs_render(engine, rough, verdict)):
         return verdict
     for _ in range(RENDERS):
         view, before = _view(engine, best, 1), replace(best, inliers=0)
         matches = match_render(engine.site.extractor, seen(), view, best.estimate)
         best = _solved(engine, query, before, matches)
-        if best.inliers < MIN_RENDER_SHARE * len(matches.pixels):
+        if best.inliers <= MIN_RENDER_SHARE * len(matches.pixels):
             return verdict
-        if not _moved(engine, before, best, FAR_PX):
+        if not _moved(engine, before.estimate, best, FAR_PX):
             break
+    # Templates from far aside pull a pose towards their keyframes, and a render does not.
+    if (old := verdict.candidate) and old.marginal and _moved(engine, old.estimate, best, FAR_PX):
+        verdict = Verdict(doubtful=old.estimate)
     return verdict.merged(examine_with_render(engine, query, best, RenderedKeyframe(view)))
+
+
+def _needs_render(engine: Engine, rough: Hypothesis, verdict: Verdict) -> bool:
+    if verdict.candidate:
+        return not verdict.candidate.good and _degrees_aside(engine, rough) > UNLIKE_DEGREES
+    return verdict.doubtful is not None or rough.inliers >= PROMISING_INLIERS
 
 
 def _degrees_aside(engine: Engine, start: Hypothesis) -> float:
@@ -82,5 +88,5 @@ def _solved(engine: Engine, query: Query, rough: Hypothesis, matches: Matches) -
     return engine.among_landmarks(found[0], matches) if found else rough
 
 
-def _moved(engine: Engine, before: Hypothesis, after: Hypothesis, px: float) -> bool:
-    return after.estimate.step_px(before.estimate, engine.points_of(after), share=0.9) > px
+def _moved(engine: Engine, before: Estimate, after: Hypothesis, px: float) -> bool:
+    return after.estimate.step_px(before, engine.points_of(after), share=0.9) > px

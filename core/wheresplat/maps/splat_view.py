@@ -17,7 +17,8 @@ from wheresplat.splats.lighting import fit_appearance, over_background
 from wheresplat.splats.render import blend
 
 LUMA = (0.299, 0.587, 0.114)
-MIN_ALPHA, MIN_TRUST = 0.8, 0.5  # of a pixel whose depth may steer a pose
+MIN_ALPHA = 0.8  # of a pixel that has a depth
+MIN_TRUST = 0.5  # of one whose depth is believed
 HIDDEN_RATIO = 1.15  # a point this far behind the rendered surface is hidden
 MAX_DEPTH_SPREAD = 0.1  # round a pixel that lies on one surface, as a share of its depth
 
@@ -49,8 +50,9 @@ class SplatView:
         self._gaussians = gaussians = splat.culler.gaussians[rows]
         extra = torch.cat([splat.trust[rows][:, None], gaussians.lights], 1)
         self._drawn = drawn = render(gaussians, camera, pose, extra, planes=True)
-        trusted = (drawn.alpha > MIN_ALPHA) & (drawn.extra[0] > MIN_TRUST * drawn.alpha)
-        self.depths: Floats = (drawn.depth * trusted).cpu().numpy()  # (H, W); 0 where untrusted
+        solid = drawn.alpha > MIN_ALPHA
+        self.depths: Floats = (drawn.depth * solid).cpu().numpy()  # (H, W); 0 for none
+        self.trusted: Mask = (solid & (drawn.extra[0] > MIN_TRUST * drawn.alpha)).cpu().numpy()
 
     @cached_property
     def grey(self) -> Pixels:
@@ -74,14 +76,14 @@ class SplatView:
         return F.normalize(image[:, y, x].T)
 
     def lift(self, pixels: Floats) -> tuple[Floats, Mask]:
-        """The points at (N, 2) pixels, and which of them are trusted and away from any edge."""
-        depths = self._depths_around(pixels)
+        """The points at (N, 2) pixels, and which of them lie on a surface, away from its edge."""
+        depths = self._around(self.depths, pixels)
         smooth = np.ptp(depths, axis=1) < MAX_DEPTH_SPREAD * depths.min(1)
         return self.pose.inverse().apply(self.camera.unproject(pixels) * depths[:, 4:5]), smooth
 
     def hides(self, points: Floats) -> Mask:
         local = self.pose.apply(points)
-        surface = self._depths_around(self.camera.project(local)).max(1)
+        surface = self._around(self.depths * self.trusted, self.camera.project(local)).max(1)
         hidden: Mask = (surface > 0) & (local[:, 2] > HIDDEN_RATIO * surface)
         return hidden
 
@@ -89,13 +91,12 @@ class SplatView:
         colour = over_background(self._drawn, self._splat.background, self.camera, self.pose)
         return (colour.new_tensor(LUMA)[:, None, None] * colour).sum(0, keepdim=True)
 
-    def _depths_around(self, pixels: Floats) -> Floats:
+    def _around(self, depths: Floats, pixels: Floats) -> Floats:
         """(N, 9) depths on a 3x3 grid round each pixel."""
         height, width = self.depths.shape
         x = (pixels[:, 0, None, None].astype(int) + self._probes).clip(0, width - 1)
         y = (pixels[:, 1, None, None].astype(int) + self._probes[:, None]).clip(0, height - 1)
-        depths: Floats = self.depths[y, x].reshape(-1, 9)
-        return depths
+        return depths[y, x].reshape(-1, 9)
 
 
 def _eight_bit(grey: Tensor) -> Pixels:

@@ -8,7 +8,6 @@ import cv2
 import numpy as np
 
 from wheresplat.geometry.viewpoints import dot
-from wheresplat.io.photos import decode_photo
 from wheresplat.maps.renderer import Renderer
 from wheresplat_mapping.stereo import DepthMap, Stereo, StereoOptions
 from wheresplat_mapping.stereo.depth_map import AGREEMENT, lattice, pixel_rays
@@ -30,7 +29,7 @@ class DepthMaps:
         self._stereo = Stereo(
             [keyframe.camera for keyframe in keyframes],
             [keyframe.cam_from_map for keyframe in keyframes],
-            lambda view: decode_photo(keyframes[view].jpeg, colour=False).pixels,
+            renderer.map.picture,
             (seen.landmarks, seen.keyframes),
             scratch,
             StereoOptions(),

@@ -1,6 +1,7 @@
 """Keypoints matched with the splat: with its descriptor field, and with renders at a rough pose.
 
-The field covers surfaces that have no landmark.
+The field covers surfaces that have no landmark. Their depth may be a guess, but that serves for a
+first pose, so trust plays no part here.
 """
 
 from collections.abc import Callable
@@ -22,7 +23,7 @@ from wheresplat.localize.options import LocalizeOptions, Source
 from wheresplat.localize.pose.estimate import Estimate
 from wheresplat.maps.index import DescriptorIndex, make_index
 from wheresplat.maps.map import Map
-from wheresplat.maps.splat_view import MIN_TRUST, SplatView, trust_of
+from wheresplat.maps.splat_view import SplatView
 from wheresplat.splats.field import decode
 
 MIN_OPACITY = 0.3  # of a Gaussian whose descriptor is indexed
@@ -89,8 +90,7 @@ def splat_indexes(
 def _read_field(site: Map, by_marker: bool) -> tuple[Floats, Floats]:
     assert site.field is not None
     gaussians = site.gaussians
-    usable = (gaussians.opacity_logits.sigmoid() > MIN_OPACITY) & (trust_of(site) > MIN_TRUST)
-    rows = usable.nonzero()[:, 0]
+    rows = (gaussians.opacity_logits.sigmoid() > MIN_OPACITY).nonzero()[:, 0]
     merits = gaussians.marker_logits[rows] if by_marker else rows.double() * 0.618034 % 1
     count = int(np.clip(INDEXED_PER_LANDMARK * len(site.points), MIN_INDEXED, MAX_INDEXED))
     rows = rows[merits.argsort(descending=True, stable=True)[:count]]

@@ -38,7 +38,7 @@ def measure_render(
     photo = pyramid_level(query.pyramid, camera.width, camera.height, REDUCTION)
     interior = query.interior[::REDUCTION, ::REDUCTION][: len(photo), : photo.shape[1]]
     grey = view.lit_like(photo, interior)
-    pixels = strong_edges(grey, interior, PATCHES)
+    pixels = strong_edges(grey, interior & view.trusted, PATCHES)
     points, smooth = view.lift(pixels)
     pixels, points = pixels[smooth], points[smooth]
     found = align_patches(grey, pixels, [photo], estimate.project(points) / REDUCTION, STEPS)

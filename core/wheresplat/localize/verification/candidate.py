@@ -43,6 +43,7 @@ class Candidate:
     focal_change: float  # the log factor by which the patches would change a given focal length
     focal_deviation: float  # of its logarithm, were it or is it estimated
     confidence: float  # that the place is right
+    share: float = 0.0  # as its `Evidence` has it, if orientations were needed
     inliers: int = 0  # keypoint matches; for a tracked frame, landmarks found in place
 
     @property
@@ -80,6 +81,12 @@ class Candidate:
         return bool(
             position < MAX_POSITION_DEVIATION * self.distance and rotation < MAX_ROTATION_DEVIATION
         )
+
+    def against(self, other: "Candidate") -> float:
+        """How many times as well it is borne out. Faint poses may rest on different kinds of
+        patch, whose support does not compare, and so go by their shares."""
+        faint = self.share and other.share and not (self.good or other.good)
+        return self.share / other.share if faint else self.support / other.support
 
     def covering(self, other: Estimate) -> "Candidate":
         """With a covariance that also reaches another estimate."""
@@ -135,6 +142,7 @@ def verify(
         focal_change=spread.focal_change,
         focal_deviation=spread.focal_deviation,
         confidence=evidence.confidence if evidence else grey_confidence(agreement),
+        share=evidence.share if evidence else 0.0,
     )
     return candidate if candidate.refined else candidate.covering(fit.estimate)
 
