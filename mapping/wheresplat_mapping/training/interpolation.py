@@ -6,7 +6,7 @@ from scipy import ndimage
 from scipy.interpolate import LinearNDInterpolator
 from scipy.spatial import KDTree, QhullError
 
-from wheresplat.arrays import Floats, Mask
+from wheresplat.arrays import Floats, Ints, Mask
 
 MIN_POINTS = 10
 OUTLIER_RATIO = 1.25  # of a point's depth to the median of its neighbours in the picture
@@ -29,14 +29,14 @@ def spread_depth(
     x, y = places.astype(int).clip(0, np.flip(shape) - 1).T
     owners, cells = np.full(shape, -1), np.moveaxis(np.indices(shape)[::-1], 0, 2) + 0.5
     owners[y, x] = np.arange(len(places))
-    nearest = owners[_nearest(owners >= 0)]
+    nearest = owners[nearest_cells(owners >= 0)]
     spread = _between(places, inverse_depths, cells, inverse_depths[nearest])
     return spread, np.linalg.norm(cells - places[nearest], axis=2)
 
 
 def fill_holes(inverse_depth: Floats, known: Mask) -> Floats:
     """The cells that are not `known`, from those on their rims."""
-    filled: Floats = inverse_depth[_nearest(known)]
+    filled: Floats = inverse_depth[nearest_cells(known)]
     rim = np.argwhere(known & ndimage.maximum_filter(~known, 3))
     if len(rim) >= MIN_POINTS:
         rim = rim[:: 1 + len(rim) // RIM_SAMPLES]
@@ -44,12 +44,14 @@ def fill_holes(inverse_depth: Floats, known: Mask) -> Floats:
     return filled
 
 
-def _nearest(known: Mask) -> tuple[Floats, ...]:
+def nearest_cells(known: Mask) -> tuple[Ints, ...]:
     """An index to each cell's nearest known one."""
     return tuple(ndimage.distance_transform_edt(~known, None, False, True))
 
 
-def _between(places: Floats, values: Floats, wanted: Floats, nearest: Floats) -> Floats:
+def _between(
+    places: Floats | Ints, values: Floats, wanted: Floats | Ints, nearest: Floats
+) -> Floats:
     try:
         between = LinearNDInterpolator(places, values)(wanted)
     except QhullError:  # all on one line

@@ -4,6 +4,7 @@ import numpy as np
 from scipy import ndimage
 
 from wheresplat.arrays import Floats, Mask
+from wheresplat_mapping.training.interpolation import nearest_cells
 
 MAX_ROUGHNESS = 0.06  # of the full range: that of colour among neighbouring cells
 MIN_SHARE = 0.004  # of the photo, in one smooth region
@@ -58,7 +59,7 @@ def _sky_coloured(colour: Floats, pale: Floats, tall: bool) -> bool:
 
 def _with_clouds(clear: Mask, colours: Floats, measured: Mask) -> Mask:
     """Clouds and the skyline are not smooth."""
-    nearest = colours[tuple(ndimage.distance_transform_edt(~clear, None, False, True))]
+    nearest = colours[nearest_cells(clear)]
     warmth, own = (c[..., 0] - c[..., 2] for c in (colours, nearest))
     cloudy = (colours > CLOUD_SHADE * nearest).all(2) & (warmth < own.clip(0) + MAX_WARMTH)
     region = ndimage.binary_propagation(clear, mask=clear | (cloudy & ~measured))

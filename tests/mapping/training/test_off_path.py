@@ -147,7 +147,7 @@ def test_trust_is_high_on_a_seen_surface_and_low_on_a_wrong_or_unseen_one(
     moved = [replace(best, means=centre.lerp(best.means, share)) for share in (0.7, 3.0, -1.0)]
     planted = sum(moved, trained.gaussians)
     trust = gaussian_trust(planted, geometry, CPU, guides)
-    assert trust[trained.trust.argmax()] > 0.8 and trust.min() >= 0 and trust.max() <= 1
+    assert trust[: len(geometry.tracks)].median() > 0.6 and 0 <= trust.min() <= trust.max() <= 1
     assert trust[-3] < 0.2 and trust[-2:].max() < 0.05  # in front; hidden, and behind the cameras
 
 
