@@ -65,7 +65,7 @@ class LandmarkOptions:
 class CompactionOptions:
     by_saliency: bool = True  # or else landmarks are only spread out
     # For each 100 photos or fewer:
-    landmarks: int = 4_000
+    landmarks: int = 6_500
     decoder_steps: int = 600
 
 

@@ -30,7 +30,7 @@ def choose_preset(choice: str | Preset, compact: bool) -> Preset:
         return preset
     # Its renders must stand in for the photos, so it is trained for longer.
     longer = replace(preset, passes=LONGER * preset.passes, min_steps=LONGER * preset.min_steps)
-    return replace(longer, gaussians=40_000, landmarks=10_000, harmonic_degree=0)
+    return replace(longer, gaussians=30_000, landmarks=10_000, harmonic_degree=0)
 
 
 def budget(per_hundred_photos: int, photos: int) -> int:

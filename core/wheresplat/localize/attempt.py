@@ -32,7 +32,7 @@ def run(engine: Engine, attempt: Attempt, found: Findings, watch: Stopwatch) -> 
     """The findings, with what this attempt adds to them."""
     query, floor = found.query, max((RIVAL_SHARE * c.inliers for c in found.candidates), default=0)
     attempted = replace(attempt, floor=max(attempt.floor, floor))
-    keypoints = partial(_keypoints, engine, query, attempt)
+    keypoints = partial(keypoints_for, engine, query, attempt)
     if attempt.source != Source.PHOTOS:
         matches, measured = (
             engine.splat_indexes[attempt.source].match(keypoints(), engine.scale.focal),
@@ -88,7 +88,7 @@ def view_for(engine: Engine, query: Query, attempt: Attempt) -> tuple[View, int]
     return view, _count(engine, query, attempt)
 
 
-def _keypoints(engine: Engine, query: Query, attempt: Attempt) -> Keypoints:
+def keypoints_for(engine: Engine, query: Query, attempt: Attempt) -> Keypoints:
     how = attempt.scale, _degrees(engine, query, attempt), _count(engine, query, attempt)
     if how not in query.keypoints:
         query.keypoints[how] = find_keypoints(

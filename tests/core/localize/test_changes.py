@@ -72,16 +72,16 @@ def test_a_plain_answer_is_surer_than_a_faint_one(localizer, queries):
 
 
 @pytest.mark.parametrize(
-    ("agreement", "score", "accepted", "sharp"),
+    ("share", "score", "accepted", "sharp"),
     [
         (0.22, 0.37, True, False),  # at night
         (0.25, 0.78, False, True),  # another floor
         (0.06, 0.3, False, False),  # chance
-        (0.8, 0.8, True, True),
+        (0.9, 0.75, True, True),
     ],
 )
-def test_the_sharper_the_matches_the_more_must_agree(agreement, score, accepted, sharp):
-    evidence = Evidence(agreement, score)
+def test_the_sharper_the_matches_the_more_must_agree(share, score, accepted, sharp):
+    evidence = Evidence(share, score, regions=30)
     assert (evidence.confidence >= VerificationOptions().min_confidence, evidence.sharp) == (
         accepted,
         sharp,

@@ -14,7 +14,7 @@ from wheresplat.localize.options import LocalizeOptions, PolicyOptions, Refineme
 from wheresplat.localize.query import Upload
 from wheresplat.localize.stopwatch import Stopwatch
 
-NO_PATCH_MATCHES = RefinementOptions(min_correlation=1.1, min_score=9)
+NO_PATCH_MATCHES = RefinementOptions(min_correlation=1.1, min_score=9, render=False)
 
 
 def spy(monkeypatch, owner, name, argument):
@@ -33,12 +33,13 @@ def test_an_easy_photo_takes_one_attempt(localizer, queries, attempts):
     for query in queries:
         result = localizer.localize(query.path, query.camera)
         assert result.cam_from_world.distance_to(query.cam_from_world) < 0.005
-    assert attempts == [Attempt(PolicyOptions().first_scale)] * len(queries)
+    assert attempts == [Attempt(PolicyOptions().first_scale, thorough=False)] * len(queries)
 
 
 @pytest.mark.parametrize("borne_out", [True, False])
 def test_a_pose_that_was_examined_is_not_examined_again(site, queries, monkeypatch, borne_out):
-    options = LocalizeOptions(refinement=RefinementOptions() if borne_out else NO_PATCH_MATCHES)
+    refinement = RefinementOptions() if borne_out else NO_PATCH_MATCHES
+    options = LocalizeOptions(refinement=refinement, policy=PolicyOptions(field=False))
     engine, query = Localizer(site, options=options).engine, queries[0]
     refined = spy(monkeypatch, engine, "refine", 1)
     upload = Upload.read(query.path, query.camera, None, None, engine.scale.area)
@@ -53,7 +54,6 @@ def test_a_strangers_photo_gets_little_more_than_glances(localizer, queries, att
     photo = cv2.resize(np.random.default_rng(0).integers(0, 256, (60, 80), np.uint8), (480, 360))
     assert localizer.localize(photo, queries[0].camera).reason == "unknown_place"
     assert {each.roll for each in attempts} == {0, *PolicyOptions().rolls}
-    assert not any(each.on_field for each in attempts)
     assert [each for each in attempts if each.share == each.scale == 1] == [Attempt()]
 
 
@@ -62,13 +62,12 @@ def test_many_inliers_that_lead_to_no_pose_get_no_other_roll(site, queries, atte
     result = Localizer(site, options=options).localize(queries[0].path, queries[0].camera)
     assert result.reason == "unknown_place"
     assert Attempt() in attempts
-    assert not any(each.roll or each.on_field for each in attempts)
+    assert not any(each.roll for each in attempts)
 
 
-@pytest.mark.parametrize("trouble", ["roll", "focal length", "light"])
+@pytest.mark.parametrize("trouble", ["roll", "focal length"])
 def test_many_maps_get_the_same_rescues_as_one(site, room, queries, attempts, trouble):
-    options = LocalizeOptions(refinement=NO_PATCH_MATCHES) if trouble == "light" else None
-    localizer, query = Localizer(site, options=options), queries[0]
+    localizer, query = Localizer(site), queries[0]
     truth, camera = query.cam_from_world, query.camera
     photo = read_photo(query.path, colour=False).pixels
     if trouble == "roll":

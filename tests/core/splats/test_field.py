@@ -3,10 +3,14 @@ import pytest
 import torch
 import torch.nn.functional as F
 
+from wheresplat.features.base import centred
 from wheresplat.features.dense import DenseMap
+from wheresplat.features.roll import extract_rolled
+from wheresplat.geometry.picture import pixel_centres
 from wheresplat.io.photos import read_photo
+from wheresplat.maps.splat_view import SplatView
 from wheresplat.splats.decoder import SHAPES, describe_points
-from wheresplat.splats.field import decode, encode, render_field
+from wheresplat.splats.field import decode, encode
 
 
 def test_four_bits_keep_a_descriptors_direction():
@@ -27,17 +31,20 @@ def test_a_stored_decoder_keeps_its_meaning():
 def test_an_unseen_views_feature_map_is_like_its_photos(site, localizer, queries):
     query = queries[0]
     grey = read_photo(query.path, colour=False).pixels
-    cells = localizer.engine.site.extractor.dense(grey).cpu().permute(2, 0, 1)
+    cells = centred(localizer.engine.site.extractor.dense(grey).cpu().flatten(0, 1))
     pose = site.world_from_map.inverse().move_camera(query.cam_from_world)
-    drawn = render_field(site.gaussians, site.field, query.camera.resized(60, 45), pose)
-    drawn, cells = (planes - planes.mean((1, 2), keepdim=True) for planes in (drawn, cells))
-    assert F.cosine_similarity(drawn, cells, 0).median() > 0.6
-    assert F.cosine_similarity(drawn.roll(5, 2), cells, 0).median() < 0.4
+    view = SplatView(localizer.engine.splat, query.camera.resized(60, 45), pose)
+    drawn = centred(view.describe(pixel_centres(60, 45).reshape(-1, 2))).cpu()
+    assert F.cosine_similarity(drawn, cells).median() > 0.6
+    assert F.cosine_similarity(drawn.roll(5, 0), cells).median() < 0.4
 
 
-@pytest.mark.parametrize("degrees", [0, 45, 90])
-def test_a_dense_descriptor_is_found_where_it_was_read(localizer, queries, degrees):
-    grey = read_photo(queries[0].path, colour=False).pixels
-    dense = DenseMap.of(localizer.engine.site.extractor, grey, degrees)
-    pixels = np.random.default_rng(0).uniform([140, 100], [340, 260], (100, 2))
-    assert np.median(np.linalg.norm(dense.find(dense.at(pixels))[0] - pixels, axis=1)) < 1.5
+@pytest.mark.parametrize("degrees", [45, 90])
+def test_a_dense_descriptor_is_read_at_the_unturned_pictures_pixel(localizer, queries, degrees):
+    grey, extractor = (
+        read_photo(queries[0].path, colour=False).pixels,
+        localizer.engine.site.extractor,
+    )
+    found = extract_rolled(extractor, grey, 100, degrees)
+    read = DenseMap.of(extractor, grey, degrees).at(found.pixels)
+    assert F.cosine_similarity(read, found.descriptors).median() > 0.99

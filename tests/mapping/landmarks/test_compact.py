@@ -10,12 +10,13 @@ from wheresplat_mapping.progress import silent
 
 
 def test_a_compact_map_is_smaller_and_still_localizes(site, map_path, localizer, queries, tmp_path):
-    options = CompactionOptions(landmarks=1500, keyframe_bytes=150_000, decoder_steps=100)
+    options = CompactionOptions(landmarks=1500, decoder_steps=100)
     path = tmp_path / "small.wsmap"
     compact.compacted(site, options, 0, localizer.device, silent).save(path)
     small = Map.load(path)
     assert path.stat().st_size < 0.75 * map_path.stat().st_size
-    assert len(small.points) == 1500 and len(small.keyframes) < len(site.keyframes)
+    assert len(small.points) == 1500 and len(small.keyframes) == len(site.keyframes)
+    assert b"JFIF" in map_path.read_bytes() and b"JFIF" not in path.read_bytes()
     assert F.cosine_similarity(decode(small.field), decode(site.field)).mean() > 0.6
     small.save(tmp_path / "copy.wsmap")
     assert (tmp_path / "copy.wsmap").read_bytes() == path.read_bytes()
