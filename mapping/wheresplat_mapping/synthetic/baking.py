@@ -7,7 +7,7 @@ import cv2
 import numpy as np
 from scipy.ndimage import map_coordinates
 
-from wheresplat.arrays import Floats, Ints, Pixels
+from wheresplat.arrays import Floats, Ints, Mask, Pixels
 from wheresplat_mapping.synthetic.raycast import MIP_LEVELS
 from wheresplat_mapping.synthetic.solid import FRONT, Solid
 
@@ -15,23 +15,34 @@ _VOXEL = 0.04  # metres
 _BLOCK = 2**MIP_LEVELS  # texels; textures come in whole blocks, so that they halve exactly
 
 
-def bake(solids: Sequence[Solid], size: Floats) -> tuple[Pixels, Ints]:
-    """The texels of a room's textures and their table of mip levels, as `shade` takes them."""
+def paint(solids: Sequence[Solid], size: Floats) -> list[dict[int, Pixels]]:
+    """Each solid's unlit textures, by face."""
+
+    def texture(solid: Solid, face: int) -> Pixels:
+        density = solid.density * _shown(_surface(solid, face), size).any()
+        height, width = (_BLOCK * max(1, round(e * density / _BLOCK)) for e in solid.extent(face))
+        return (solid.front if face == FRONT and solid.front else solid.paint)(height, width)
+
+    return [{face: texture(solid, face) for face in solid.faces} for solid in solids]
+
+
+def bake(
+    solids: Sequence[Solid], textures: Sequence[dict[int, Pixels]], size: Floats
+) -> tuple[Pixels, Ints]:
+    """The texels of a room's lit textures and their table of mip levels, as `shade` takes them."""
     faces = [(i, solid, face) for i, solid in enumerate(solids) for face in solid.faces]
-    surfaces = [s.surface(f, *(2 + int(e / _VOXEL) for e in s.extent(f))) for _, s, f in faces]
-    points, normals = np.concatenate([s.reshape(-1, 2, 3) for s in surfaces]).transpose(1, 0, 2)
-    outside = points + normals * 0.005
-    shown = (np.abs(outside - [0, 0, size[2] / 2]) < size / 2).all(1)
-    light = np.full(points.shape, 0.3, np.float32)
-    light[shown] = _light(points[shown], normals[shown], solids, size)
+    surfaces = [_surface(solid, face) for _, solid, face in faces]
+    samples = np.concatenate([surface.reshape(-1, 2, 3) for surface in surfaces])
+    shown = _shown(samples, size)
+    light = np.full((len(samples), 3), 0.3, np.float32)
+    light[shown] = _light(samples[shown, 0], samples[shown, 1], solids, size)
 
     levels, mips = [], np.zeros((6 * len(solids), MIP_LEVELS, 3), np.int64)
     cell = texel = 0
     for (i, solid, face), surface in zip(faces, surfaces, strict=True):
         cells = slice(cell, cell := cell + surface.size // 6)
-        density = solid.density * shown[cells].any()
-        height, width = (_BLOCK * max(1, round(e * density / _BLOCK)) for e in solid.extent(face))
-        texture = (solid.front if face == FRONT and solid.front else solid.paint)(height, width)
+        texture = textures[i][face]
+        height, width = texture.shape[:2]
         if not solid.glows:
             gain = cv2.resize(light[cells].reshape(*surface.shape[:2], 3), (width, height))
             texture = np.asarray(cv2.multiply(texture, gain, dtype=cv2.CV_8U))
@@ -42,6 +53,16 @@ def bake(solids: Sequence[Solid], size: Floats) -> tuple[Pixels, Ints]:
             levels.append(texture.reshape(-1, 3))
             texel += len(levels[-1])
     return np.concatenate(levels), mips
+
+
+def _surface(solid: Solid, face: int) -> Floats:
+    return solid.surface(face, *(2 + int(extent / _VOXEL) for extent in solid.extent(face)))
+
+
+def _shown(samples: Floats, size: Floats) -> Mask:
+    """Which of (..., 2, 3) points and normals face the inside of the room."""
+    outside = samples[..., 0, :] + samples[..., 1, :] * 0.005
+    return np.asarray((np.abs(outside - [0, 0, size[2] / 2]) < size / 2).all(-1))
 
 
 def _light(points: Floats, normals: Floats, solids: Sequence[Solid], size: Floats) -> Floats:

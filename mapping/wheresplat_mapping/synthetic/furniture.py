@@ -1,5 +1,9 @@
 """A random layout: furniture along the walls, pictures above it, and a low table on a rug."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
+from dataclasses import replace
+
 import numpy as np
 from scipy.spatial.transform import Rotation
 
@@ -58,7 +62,9 @@ class _Furnisher:
             self.pictures(0.6, 1.0)
             for piece, width in (pieces[n] for n in rng.permutation(3)):
                 self.frame = wall @ _shift((x + (width + gap) / 2, 0, 0))
-                self.pictures(width + gap / 2, piece(width) + 0.15)
+                with nullcontext() if piece == self.window else self.free_standing():
+                    hidden = piece(width)
+                self.pictures(width + gap / 2, hidden + 0.15)
                 x += width + gap
 
     def add(
@@ -76,6 +82,13 @@ class _Furnisher:
         """Stand a solid on the centre of its base."""
         pose = self.frame @ _shift(foot, yaw, tilt) @ Pose(np.eye(3), np.array([0, 0, size[2] / 2]))
         self.solids.append(Solid(pose, np.array(size) / 2, paint, front, profile, glows))
+
+    @contextmanager
+    def free_standing(self) -> Iterator[None]:
+        """The solids added inside it are one piece."""
+        first = len(self.solids)
+        yield
+        self.solids[first:] = [replace(solid, piece=first) for solid in self.solids[first:]]
 
     def pictures(self, width: float, bottom: float) -> None:
         count = max(1, int(width / self.rng.uniform(0.6, 1.0))) if bottom < 1.9 else 0
@@ -96,8 +109,10 @@ class _Furnisher:
             (self.rng.uniform(2.7, 3.2), self.rng.uniform(1.9, 2.3), 0.012),
             self.painter.rug,
         )
-        self.table(0, 1.1, 0.62, 0.46)
-        self.add((0.98, y, 0), (0.5, 0.5, 0.38), self.painter.chintz, profile=(1, 0, -0.3))
+        with self.free_standing():
+            self.table(0, 1.1, 0.62, 0.46)
+        with self.free_standing():
+            self.add((0.98, y, 0), (0.5, 0.5, 0.38), self.painter.chintz, profile=(1, 0, -0.3))
 
     def table(self, y: float, width: float, depth: float, height: float) -> None:
         wood = self.painter.wood()
@@ -184,7 +199,8 @@ class _Furnisher:
         for x in np.outer([-1, 1], width / 2 - np.array([0.04, 0.12, 0.2])).flat:
             self.add((x, -0.1, 0.2), (0.1, 0.12, 2.25), cloth, profile=CYLINDER)
         self.add((0, -0.1, 2.45), (width + 0.1, 0.03, 0.03), self.painter.plain(INK))
-        self.table(-0.42, glass - 0.2, 0.42, 0.48)
+        with self.free_standing():
+            self.table(-0.42, glass - 0.2, 0.42, 0.48)
         return 2.5
 
     def sideboard(self, width: float) -> float:

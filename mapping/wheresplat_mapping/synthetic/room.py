@@ -7,9 +7,10 @@ from scipy.spatial.transform import Rotation
 
 from wheresplat.arrays import Floats, Pixels
 from wheresplat.geometry import Camera, Pose
-from wheresplat_mapping.synthetic.baking import bake
+from wheresplat_mapping.synthetic.baking import bake, paint
 from wheresplat_mapping.synthetic.furniture import furnish
 from wheresplat_mapping.synthetic.raycast import cast, shade
+from wheresplat_mapping.synthetic.rearranging import rearrange
 
 _OFF_PATH = 0.3  # metres between a query and the mapping walk, at least
 _ELBOW_ROOM = 0.4  # metres between a query and anything solid, at least
@@ -18,16 +19,21 @@ _ELBOW_ROOM = 0.4  # metres between a query and anything solid, at least
 class Room:
     """A furnished room about 6 x 5 x 2.8 m, z-up, with the origin in the middle of its floor.
 
-    Every seed gives another room. It is safe to photograph from several threads.
+    Every seed gives another room. If `moved`, it is the same room with much of its furniture
+    shifted, turned or taken out. It is safe to photograph from several threads.
     """
 
-    def __init__(self, seed: int = 0) -> None:
+    def __init__(self, seed: int = 0, *, moved: bool = False) -> None:
         rng = np.random.default_rng(seed)
         self._seed = seed
-        self._size = rng.uniform([5.7, 4.9, 2.7], [6.4, 5.4, 2.9])
+        self.size = rng.uniform([5.7, 4.9, 2.7], [6.4, 5.4, 2.9])  # metres, wall to wall
         self._start = rng.integers(4) * np.pi / 2  # radians; a quarter sweep then faces a corner
-        self._solids = furnish(rng, self._size)
-        self._texels, self._mips = bake(self._solids, self._size)
+        self._solids = furnish(rng, self.size)
+        textures = paint(self._solids, self.size)
+        if moved:
+            kept = rearrange(np.random.default_rng([seed, 4]), self._solids, self.size)
+            self._solids, textures = list(kept.values()), [textures[i] for i in kept]
+        self._texels, self._mips = bake(self._solids, textures, self.size)
         self._cube_from_world = np.array(
             [s.world_from_solid.inverse().matrix[:3] / s.half[:, None] for s in self._solids]
         )
@@ -75,7 +81,7 @@ class Room:
 
     def _walk(self, angle: float) -> Floats:
         """Where the mapper stands to face along `angle`; it weaves, for parallax on every axis."""
-        x, y = (self._size[:2] / 2 - 1.35) * (1 + 0.1 * np.sin(4 * angle + 1))
+        x, y = (self.size[:2] / 2 - 1.35) * (1 + 0.1 * np.sin(4 * angle + 1))
         return np.array([-x * np.cos(angle), -y * np.sin(angle), 1.48 + 0.17 * np.sin(7 * angle)])
 
     def _seen_from(self, cam_from_world: Pose) -> Floats:

@@ -34,6 +34,7 @@ class Solid:
     front: Paint | None = None
     profile: Profile | None = None
     glows: bool = False
+    piece: int | None = None  # the free-standing piece of furniture that it is part of
 
     @property
     def density(self) -> float:

@@ -95,6 +95,19 @@ def test_the_same_seed_gives_the_same_photo(room):
     assert room.query_poses(1, seed=3)[0].distance_to(room.query_poses(1, seed=4)[0]) > 0.1
 
 
+def test_moving_the_furniture_leaves_the_rest_of_the_room_as_it_was(room):
+    moved, poses = Room(0, moved=True), room.mapping_poses(4)
+    points = np.array([lift(moved, CAMERA, pose) for pose in poses])
+    same = np.isclose(points, [lift(room, CAMERA, pose) for pose in poses]).all(-1)
+    before, after = (
+        np.array([grey(r.photograph(CAMERA, p)) for p in poses]) for r in (room, moved)
+    )
+    assert 0.5 < same.mean() < 0.9
+    assert same[points[..., 2] > 2.3].all()
+    assert np.median(np.abs(before - after)[same]) < 3  # only the shadows differ
+    assert np.array_equal(points[0], lift(Room(0, moved=True), CAMERA, poses[0]))
+
+
 def test_a_photo_matches_its_neighbour_but_not_another_room(room):
     poses, other = room.mapping_poses(48), Room(1)
     photo = room.photograph(CAMERA, poses[0])
