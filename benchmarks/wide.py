@@ -1,79 +1,64 @@
-"""Generated rooms, queried from where and when nobody mapped.
+"""Queries from viewpoints and light that nobody mapped, in the scenes that wide_scenes.py wrote.
 
-    python benchmarks/wide.py OUT [--rooms 12 13]
+    python benchmarks/wide.py BED OUT [--only tuning office-far] [--seed 1]
 
-Each room is mapped from head height, looking across it. Maps and queries are kept in OUT. Settings
-were chosen with room 11, and so it is not a default.
+Maps are kept in OUT, and reused. Choose settings on the tuning half, and report the other.
 """
 
 import argparse
-import shutil
+from functools import lru_cache
 from pathlib import Path
 
-import numpy as np
-from calibration import CAMERA, room_map
 from tables import print_table
 
 from wheresplat import Localizer, Map
 from wheresplat.evaluation.poses import read_queries, score
-from wheresplat_mapping.synthetic import Room, write_scene
-from wheresplat_mapping.synthetic.room import look
+from wheresplat_mapping import BuildOptions, build_map
 
-QUERIES = 24
-MIN_DEPTH = 0.35  # metres, or the camera is in the furniture
-
-
-def low(rng, heading):
-    """A robot's view."""
-    return look(np.append(rng.uniform(-1.3, 1.3, 2), 0.3), heading, rng.uniform(0, 0.25), 0)
+HALVES = {
+    "tuning": ("room-11", "kitchen", "castle", "tsukuba"),
+    "reporting": ("room-12", "office", "desk", "fox"),
+}
 
 
-def near(rng, heading):
-    """A third of the mapping distance from a wall."""
-    centre = [1.8 * np.cos(heading), 1.4 * np.sin(heading), rng.uniform(1.1, 1.6)]
-    return look(np.array(centre), heading, rng.uniform(-0.3, 0), 0)
+def query_sets(bed, half):
+    """(scene folder, set name) pairs."""
+    for place in HALVES[half]:
+        for truth in sorted(Path(bed).glob(f"{place}*/*/truth.txt")):
+            yield truth.parents[1], truth.parent.name
 
 
-def along(rng, heading):
-    """Close to a wall, and looking along it."""
-    turn = rng.choice([-1, 1]) * rng.uniform(0.9, 1.2)
-    centre = near(rng, heading).centre
-    return look(centre, heading + turn, rng.uniform(-0.3, 0), 0)
+@lru_cache(maxsize=1)
+def localizer_of(scene, out, seed):
+    if not (path := out / f"{scene.name}-xfeat-{seed}.wsmap").exists():
+        build_map(scene / "map", path, BuildOptions(features="xfeat", seed=seed))
+    return Localizer(Map.load(path))
 
 
-def poses_of(room, place):
-    rng, poses = np.random.default_rng(0), []
-    while len(poses) < QUERIES:
-        pose = place(rng, rng.uniform(0, 2 * np.pi))
-        if room.depth(CAMERA.resized(32, 24), pose).min() > MIN_DEPTH:
-            poses.append(pose)
-    return poses
-
-
-def query_sets(seed, out):
-    for name, place in {"low": low, "near": near, "along": along, "relit": None}.items():
-        if not (folder := out / f"room-{seed}-{name}").exists():
-            room, relit = Room(seed), place is None
-            poses = room.query_poses(QUERIES) if relit else poses_of(room, place)
-            write_scene(folder, room, CAMERA, room.mapping_poses(1), poses, changing=relit)
-            shutil.rmtree(folder / "map")
-        yield name, read_queries(folder / "queries")
-
-
-def rows(seed, out):
-    localizer = Localizer(Map.load(room_map(seed, out)))
-    for name, queries in query_sets(seed, out):
-        figures = score(queries, [localizer.localize(q.path, q.camera) for q in queries])
-        yield seed, name, *map(figures.get, ("queries", "answered", "wrong", "median_cm"))
+def row(scene, name, out, seed):
+    localizer, queries = localizer_of(scene, out, seed), read_queries(scene / name)
+    figures = score(queries, [localizer.localize(q.path, q.camera) for q in queries])
+    return scene.name, name, *map(figures.get, ("queries", "answered", "wrong", "median_cm"))
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("bed", type=Path)
     parser.add_argument("out", type=Path)
-    parser.add_argument("--rooms", type=int, nargs="+", default=[12, 13])
+    parser.add_argument("--only", nargs="+", metavar="HALF_OR_SCENE", default=list(HALVES))
+    parser.add_argument("--seed", type=int, default=0)
     args = parser.parse_args()
-    header = "room", "view", "queries", "answered", "wrong", "cm"
-    print_table(header, (row for seed in args.rooms for row in rows(seed, args.out)))
+    chosen = [
+        (scene, name)
+        for half in HALVES
+        for scene, name in query_sets(args.bed, half)
+        if half in args.only or scene.name in args.only
+    ]
+    if not chosen:
+        parser.error(f"no such scene in {args.bed}")
+    args.out.mkdir(parents=True, exist_ok=True)
+    header = "scene", "set", "queries", "answered", "wrong", "median cm"
+    print_table(header, (row(scene, name, args.out, args.seed) for scene, name in chosen))
 
 
 if __name__ == "__main__":

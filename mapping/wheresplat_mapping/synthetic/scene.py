@@ -44,9 +44,14 @@ def write_scene(
     with ThreadPoolExecutor(os.cpu_count()) as pool:
         list(pool.map(save, itertools.count(), mapping + queries))
     write_colmap_text(folder / "map/sparse/0", mapping)
-    (folder / "queries/intrinsics.txt").write_text("".join(f"{q.name} {camera}\n" for q in queries))
-    truth = (format_pose(q.name, pose) + "\n" for q, pose in zip(queries, query_poses, strict=True))
-    (folder / "queries/truth.txt").write_text("".join(truth))
+    write_query_lists(folder / "queries", queries)
+
+
+def write_query_lists(folder: Path, queries: Sequence[PosedPhoto]) -> None:
+    """Write `intrinsics.txt` and `truth.txt`."""
+    (folder / "intrinsics.txt").write_text("".join(f"{q.name} {q.camera}\n" for q in queries))
+    truth = (format_pose(q.name, q.cam_from_world) + "\n" for q in queries)
+    (folder / "truth.txt").write_text("".join(truth))
 
 
 def _posed(images: Path, stem: str, camera: Camera, poses: Sequence[Pose]) -> list[PosedPhoto]:
