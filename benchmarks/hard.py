@@ -2,10 +2,13 @@
 
     python benchmarks/hard.py DATA OUT
 
-It takes walk's map from scenes.py's OUT, and builds the doorway's and the lobbies' there.
+It takes walk's map from scenes.py's OUT, and builds the doorway's and the lobbies' there. The
+second table maps each lobby without every fourth frame, and asks which floor those frames show.
 """
 
 import argparse
+import tempfile
+from collections import Counter
 from pathlib import Path
 
 import numpy as np
@@ -14,10 +17,14 @@ from tables import print_table
 from wheresplat import Localized, Localizer, Map
 from wheresplat.evaluation.poses import read_queries
 from wheresplat.io.photos import find_photos
+from wheresplat.localize.atlas import Signature, localize_among
+from wheresplat.localize.result import Reason
 from wheresplat_mapping import BuildOptions, build_map
 
 STEP = 0.45  # between walk's frames. Its truth is only the place: the frame with the same number
 WITHIN_STEPS = {"queries": 2, "left": 3}
+HELD_OUT = slice(3, None, 4)
+OUTCOMES = "own floor", "another floor", "ambiguous", "other refusals"
 
 
 def built(capture, path):
@@ -56,12 +63,37 @@ def rows(data, out):
         yield row(f"{floor.name}, shown the other floors", results, lambda *_: True)
 
 
+def built_without(held_out, floor, out):
+    with tempfile.TemporaryDirectory() as capture:
+        for path in set(find_photos(floor)) - set(held_out):
+            (Path(capture) / path.name).symlink_to(path.resolve())
+        return built(capture, out / f"{floor.name}-held-out.wsmap")
+
+
+def outcome(result, own_map):
+    if isinstance(result, Localized):
+        return "own floor" if result.map.version == own_map.version else "another floor"
+    return "ambiguous" if result.reason is Reason.AMBIGUOUS else "other refusals"
+
+
+def which_floor_rows(data, out):
+    floors = sorted((data / "captures/lobby").iterdir())
+    held_out = {floor.name: find_photos(floor)[HELD_OUT] for floor in floors}
+    localizers = {floor.name: built_without(held_out[floor.name], floor, out) for floor in floors}
+    signatures = {name: Signature.of(localizer.map) for name, localizer in localizers.items()}
+    for name, paths in held_out.items():
+        results = (localize_among(signatures, localizers.__getitem__, path) for path in paths)
+        counts = Counter(outcome(result, localizers[name].map) for result in results)
+        yield name, len(paths), *(counts[key] for key in OUTCOMES)
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path)
     parser.add_argument("out", type=Path)
     args = parser.parse_args()
     print_table(["photos", "asked", "answered", "wrong", "median ms"], rows(args.data, args.out))
+    print_table(["floor", "asked", *OUTCOMES], which_floor_rows(args.data, args.out))
 
 
 if __name__ == "__main__":
