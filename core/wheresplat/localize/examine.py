@@ -73,7 +73,8 @@ def examine_with_render(
     def seek(start: Hypothesis, search: Search) -> Floats:
         return rendered.seek(query, start, search, engine.seek(query, start, search))
 
-    return _by_orientation(engine, query, start, None, seek)
+    verdict = _by_orientation(engine, query, start, None, seek)
+    return Verdict(replace(verdict.candidate, rendered=True)) if verdict.candidate else verdict
 
 
 def _by_orientation(

@@ -60,8 +60,8 @@ def rescue(
 
 
 def _needs_render(engine: Engine, rough: Hypothesis, verdict: Verdict) -> bool:
-    if verdict.candidate:
-        return not verdict.candidate.good and _degrees_aside(engine, rough) > UNLIKE_DEGREES
+    if found := verdict.candidate:
+        return found.marginal or (not found.good and _degrees_aside(engine, rough) > UNLIKE_DEGREES)
     return verdict.doubtful is not None or rough.inliers >= PROMISING_INLIERS
 
 

@@ -23,7 +23,7 @@ from wheresplat_mapping.options import CompactionOptions
 from wheresplat_mapping.presets import budget
 from wheresplat_mapping.progress import Progress, reported
 
-MIN_CORRELATION, MAX_SHIFT_PX = 0.85, 2.0  # of a render's patch with the photo's
+MIN_CORRELATION, MAX_SHIFT_PX = 0.75, 2.0  # of a render's patch with the photo's
 MIN_OBSERVATIONS, MIN_LANDMARKS = 2, 50  # with such patches
 WIDE_VIEW = 0.5  # radians between a landmark's rays, beyond which more adds no saliency
 FIRST_RADIUS, LAST_RADIUS, SHRINK = 0.1, 1e-5, 0.7  # map units between landmarks, and a factor

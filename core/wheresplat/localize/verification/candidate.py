@@ -44,6 +44,7 @@ class Candidate:
     focal_deviation: float  # of its logarithm, were it or is it estimated
     confidence: float  # that the place is right
     share: float = 0.0  # as its `Evidence` has it, if orientations were needed
+    rendered: bool = False  # whether a render of the splat gave templates too
     inliers: int = 0  # keypoint matches; for a tracked frame, landmarks found in place
 
     @property
@@ -83,10 +84,11 @@ class Candidate:
         )
 
     def against(self, other: "Candidate") -> float:
-        """How many times as well it is borne out. Faint poses may rest on different kinds of
-        patch, whose support does not compare, and so go by their shares."""
+        """How many times as well it is borne out. The support of a render's templates does not
+        compare with that of keyframes', so a pose that needed one goes by its share."""
         faint = self.share and other.share and not (self.good or other.good)
-        return self.share / other.share if faint else self.support / other.support
+        by_share = faint and (self.rendered or other.rendered)
+        return self.share / other.share if by_share else self.support / other.support
 
     def covering(self, other: Estimate) -> "Candidate":
         """With a covariance that also reaches another estimate."""

@@ -17,9 +17,9 @@ from wheresplat.localize.refinement.refinement import Refinement
 
 REGIONS = 6  # a side
 CHANCE_SHARE = 0.03
-FAINT_SCORE = 0.45  # above it, the light is much the same
-# Log odds: to begin with, and for each unit of log share, log regions, and score above that.
-PRIOR_ODDS, SHARE_WEIGHT, REGIONS_WEIGHT, SCORE_WEIGHT = -1.6, 5.7, 3.9, -23.3
+FAINT_SCORE, SHARP_SCORE = 0.35, 0.45  # as at night; from which the light is much the same
+# Log odds: to begin with, and for each unit of log share, log regions, and squared score over faint.
+PRIOR_ODDS, SHARE_WEIGHT, REGIONS_WEIGHT, SCORE_WEIGHT = -4.4, 7.05, 5.5, -59.3
 GREY_EVEN_AGREEMENT, GREY_WEIGHT = 0.215, 4.4  # likewise, for grey levels
 DOUBTFUL_CONFIDENCE = 0.5  # from which the place counts as recognized
 
@@ -45,12 +45,12 @@ class Evidence:
     def confidence(self) -> float:
         odds = PRIOR_ODDS + SHARE_WEIGHT * math.log(self.share + CHANCE_SHARE)
         odds += REGIONS_WEIGHT * math.log(self.regions + 1)
-        return 1 / (1 + math.exp(-odds - SCORE_WEIGHT * max(self.score - FAINT_SCORE, 0)))
+        return 1 / (1 + math.exp(-odds - SCORE_WEIGHT * max(self.score - FAINT_SCORE, 0) ** 2))
 
     @property
     def sharp(self) -> bool:
         """Whether the light is much the same, so that what does not agree contradicts the pose."""
-        return self.score > FAINT_SCORE
+        return self.score > SHARP_SCORE
 
 
 def grey_confidence(agreement: float) -> float:
