@@ -4,10 +4,7 @@ import math
 from dataclasses import replace
 from functools import partial
 
-import numpy as np
-
 from wheresplat.arrays import Floats
-from wheresplat.geometry import Pose
 from wheresplat.kernels.host import HOST
 from wheresplat.kernels.ransac import RIVAL_SHARE
 from wheresplat.localize.engine import Engine
@@ -24,8 +21,8 @@ from wheresplat.localize.stages import Proposal
 from wheresplat.localize.stopwatch import Stopwatch
 
 MIN_KEYPOINTS = 700  # at full size
-RESCUED_SHARE = 0.7  # of the most inliers that any pose has had
-ANYWHERE = Pose(np.eye(3), np.zeros(3))
+SPLAT_KEYPOINTS = 2  # times as many, since such a photo may show little of the map
+RESCUED_INLIERS, RESCUED_SHARE = 20, 0.7  # at least; and of the most that any pose has had
 
 
 def run(engine: Engine, attempt: Attempt, found: Findings, watch: Stopwatch) -> Findings:
@@ -89,7 +86,8 @@ def view_for(engine: Engine, query: Query, attempt: Attempt) -> tuple[View, int]
 
 
 def keypoints_for(engine: Engine, query: Query, attempt: Attempt) -> Keypoints:
-    how = attempt.scale, _degrees(engine, query, attempt), _count(engine, query, attempt)
+    count = SPLAT_KEYPOINTS * _count(engine, query, attempt)
+    how = attempt.scale, _degrees(engine, query, attempt), count
     if how not in query.keypoints:
         query.keypoints[how] = find_keypoints(
             engine.site.extractor, query.picture.pixels, query.interior, *how
@@ -111,7 +109,9 @@ def _degrees(engine: Engine, query: Query, attempt: Attempt) -> float:
 
 
 def _start(engine: Engine, query: Query, attempt: Attempt) -> Floats:
-    return ransac.search_row(query.estimate(ANYWHERE), _inlier_px(engine, attempt), attempt.floor)
+    return ransac.search_row(
+        query.estimate(ransac.ANYWHERE), _inlier_px(engine, attempt), attempt.floor
+    )
 
 
 def _inlier_px(engine: Engine, attempt: Attempt) -> float:
@@ -122,10 +122,8 @@ def _inlier_px(engine: Engine, attempt: Attempt) -> float:
 
 def _is_worth_rescue(hypothesis: Hypothesis, verdict: Verdict, found: Findings) -> bool:
     """A render costs as much as several attempts, so only the likeliest poses get one."""
-    return (
-        bool(verdict.candidate or verdict.doubtful)
-        or hypothesis.inliers > RESCUED_SHARE * found.most_inliers
-    )
+    likely = hypothesis.inliers >= max(RESCUED_INLIERS, RESCUED_SHARE * found.most_inliers)
+    return likely or bool(verdict.candidate or verdict.doubtful)
 
 
 def _is_known(engine: Engine, hypothesis: Hypothesis, found: Findings) -> bool:

@@ -90,12 +90,9 @@ def _attempts(options: PolicyOptions, found: Collection[Findings]) -> Iterator[A
         yield Attempt()
     if inliers() <= UPRIGHT_INLIERS and not any(findings.candidates for findings in found):
         yield Attempt(options.close_up_scale)
-    for source in Source.RENDERS, Source.FIELD:
-        if not sure():
-            yield Attempt(source=source)
     for roll in options.rolls:
         if sure() or inliers() > UPRIGHT_INLIERS:
-            return
+            break
         yield (
             Attempt(roll=roll, share=DIAGONAL_SHARE, thorough=False)
             if roll % 90
@@ -103,3 +100,6 @@ def _attempts(options: PolicyOptions, found: Collection[Findings]) -> Iterator[A
         )
         if not settled() and any(findings.latest_inliers > CHANCE_INLIERS for findings in found):
             yield Attempt(roll=roll)
+    for source in Source.RENDERS, Source.FIELD:
+        if not sure():
+            yield Attempt(source=source)

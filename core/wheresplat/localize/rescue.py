@@ -1,7 +1,6 @@
 """Putting the splat to work on a pose that the keyframes do not bear out as it stands."""
 
 from collections.abc import Callable
-from dataclasses import replace
 
 import numpy as np
 
@@ -12,7 +11,6 @@ from wheresplat.localize.engine import Engine
 from wheresplat.localize.examine import Verdict, examine, examine_with_render
 from wheresplat.localize.matching.splat_matches import (
     Keypoints,
-    match_field_view,
     match_render,
 )
 from wheresplat.localize.options import Source
@@ -22,9 +20,7 @@ from wheresplat.localize.pose.ransac import Hypothesis
 from wheresplat.localize.query import Query
 from wheresplat.localize.refinement.render_patches import view_at
 from wheresplat.localize.rendered_keyframe import RenderedKeyframe
-from wheresplat.maps.splat_view import SplatView
 
-FIELD_REDUCTION = 8
 INLIER_PX = 7.0  # of a match with the splat
 PROMISING_INLIERS = 30  # which earn a render in colour; other places seldom have so many
 RENDERS, FAR_PX = 3, 12.0  # a pose that moves so far from its render gets another
@@ -37,21 +33,22 @@ def rescue(
     engine: Engine, query: Query, rough: Hypothesis, verdict: Verdict, seen: Callable[[], Keypoints]
 ) -> Verdict:
     """`verdict` is the keyframes' on the pose, and `seen` gives the photo's keypoints."""
-    best = rough
-    if Source.FIELD in engine.splat_indexes and not (verdict.candidate or verdict.contradicted):
-        view = _view(engine, rough, round(FIELD_REDUCTION / seen().scale))
-        best = _solved(engine, query, rough, match_field_view(seen(), view, rough.estimate))
+    best, field = rough, engine.splat_indexes.get(Source.FIELD)
+    if field and not (verdict.candidate or verdict.contradicted):
+        matches = field.match_in_view(seen(), rough.estimate, query.interior)
+        best = _solved(engine, query, matches) or rough
         if _moved(engine, rough.estimate, best, SAME_START_PX):
             verdict = verdict.merged(examine(engine, query, best, None, thorough=True) or Verdict())
     if not (engine.options.refinement.render and _needs_render(engine, rough, verdict)):
         return verdict
     for _ in range(RENDERS):
-        view, before = _view(engine, best, 1), replace(best, inliers=0)
-        matches = match_render(engine.site.extractor, seen(), view, best.estimate)
-        best = _solved(engine, query, before, matches)
-        if best.inliers <= MIN_RENDER_SHARE * len(matches.pixels):
+        before = best.estimate
+        view = view_at(engine.splat, before, engine.points_of(best), 1)
+        matches = match_render(engine.site.extractor, seen(), view, before)
+        found = _solved(engine, query, matches)
+        if found is None or found.inliers <= MIN_RENDER_SHARE * len(matches.pixels):
             return verdict
-        if not _moved(engine, before.estimate, best, FAR_PX):
+        if not _moved(engine, before, best := found, FAR_PX):
             break
     # Templates from far aside pull a pose towards their keyframes, and a render does not.
     if (old := verdict.candidate) and old.marginal and _moved(engine, old.estimate, best, FAR_PX):
@@ -76,16 +73,10 @@ def _degrees_aside(engine: Engine, start: Hypothesis) -> float:
     return float(np.degrees(np.arccos(np.median(cosines).clip(-1, 1))))
 
 
-def _view(engine: Engine, start: Hypothesis, reduction: int) -> SplatView:
-    return view_at(engine.splat, start.estimate, engine.points_of(start), reduction)
-
-
-def _solved(engine: Engine, query: Query, rough: Hypothesis, matches: Matches) -> Hypothesis:
-    """The pose of these matches, if more agree on it than did on the rough one."""
-    floor = max(rough.inliers, ransac.MIN_INLIERS)
-    start = ransac.search_row(query.estimate(rough.estimate.cam_from_map), INLIER_PX, floor)
+def _solved(engine: Engine, query: Query, matches: Matches) -> Hypothesis | None:
+    start = ransac.search_row(query.estimate(ransac.ANYWHERE), INLIER_PX)
     found = ransac.hypotheses(ransac.find_poses(HOST, start, matches, rounds=1))
-    return engine.among_landmarks(found[0], matches) if found else rough
+    return engine.among_landmarks(found[0], matches) if found else None
 
 
 def _moved(engine: Engine, before: Estimate, after: Hypothesis, px: float) -> bool:

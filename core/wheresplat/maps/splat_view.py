@@ -4,7 +4,6 @@ from functools import cached_property
 
 import numpy as np
 import torch
-import torch.nn.functional as F
 from torch import Tensor
 
 from wheresplat.arrays import Floats, Mask, Pixels
@@ -12,9 +11,7 @@ from wheresplat.geometry import Camera, Pose
 from wheresplat.maps.parts import MapParts
 from wheresplat.splats import render
 from wheresplat.splats.culling import ALL_UP_TO, Culler
-from wheresplat.splats.field import decode
 from wheresplat.splats.lighting import fit_appearance, over_background
-from wheresplat.splats.render import blend
 
 LUMA = (0.299, 0.587, 0.114)
 MIN_ALPHA = 0.8  # of a pixel that has a depth
@@ -29,12 +26,11 @@ def trust_of(site: MapParts) -> Tensor:
 
 
 class Splat:
-    """A map's Gaussians and what they carry, on a device."""
+    """A map's Gaussians and their trust, on a device."""
 
     def __init__(self, site: MapParts, device: torch.device, all_up_to: int = ALL_UP_TO) -> None:
         self.culler, self.background = Culler(site.gaussians, device, all_up_to), site.background
         self.trust = trust_of(site).to(device)
-        self.field = None if site.field is None else site.field.to(device)
 
 
 class SplatView:
@@ -46,8 +42,8 @@ class SplatView:
     ) -> None:
         self.camera, self.pose, self._splat = camera, pose, splat
         self._probes = np.array([-reach, 0, reach])
-        self._rows = rows = splat.culler.rows(camera, pose, seen)
-        self._gaussians = gaussians = splat.culler.gaussians[rows]
+        rows = splat.culler.rows(camera, pose, seen)
+        gaussians = splat.culler.gaussians[rows]
         extra = torch.cat([splat.trust[rows][:, None], gaussians.lights], 1)
         self._drawn = drawn = render(gaussians, camera, pose, extra, planes=True)
         solid = drawn.alpha > MIN_ALPHA
@@ -65,15 +61,6 @@ class SplatView:
             weights, seen = alpha * grey.new_tensor(valid), grey.new_tensor(photo) / 255
             grey = fit_appearance(grey, alpha, lights, seen[None], weights)
         return _eight_bit(grey)
-
-    def describe(self, pixels: Floats) -> Tensor:
-        """The descriptor field at (N, 2) pixels, at unit length."""
-        assert self._splat.field is not None
-        projected, ids = self._drawn.projected, self._drawn.projected.ids
-        opacities, codes = self._gaussians.opacity_logits[ids], self._splat.field[self._rows][ids]
-        image = blend(projected, opacities.sigmoid(), decode(codes), self.camera)
-        x, y = torch.from_numpy(pixels.astype(int)).to(image.device).T
-        return F.normalize(image[:, y, x].T)
 
     def lift(self, pixels: Floats) -> tuple[Floats, Mask]:
         """The points at (N, 2) pixels, and which of them lie on a surface, away from its edge."""

@@ -6,9 +6,8 @@ import torch.nn.functional as F
 from wheresplat.features.base import centred
 from wheresplat.features.dense import DenseMap
 from wheresplat.features.roll import extract_rolled
-from wheresplat.geometry.picture import pixel_centres
 from wheresplat.io.photos import read_photo
-from wheresplat.maps.splat_view import SplatView
+from wheresplat.splats import render
 from wheresplat.splats.decoder import SHAPES, describe_points
 from wheresplat.splats.field import decode, encode
 
@@ -33,8 +32,8 @@ def test_an_unseen_views_feature_map_is_like_its_photos(site, localizer, queries
     grey = read_photo(query.path, colour=False).pixels
     cells = centred(localizer.engine.site.extractor.dense(grey).cpu().flatten(0, 1))
     pose = site.world_from_map.inverse().move_camera(query.cam_from_world)
-    view = SplatView(localizer.engine.splat, query.camera.resized(60, 45), pose)
-    drawn = centred(view.describe(pixel_centres(60, 45).reshape(-1, 2))).cpu()
+    drawn = render(site.gaussians, query.camera.resized(60, 45), pose, decode(site.field)).extra
+    drawn = centred(F.normalize(drawn.flatten(1).T))
     assert F.cosine_similarity(drawn, cells).median() > 0.6
     assert F.cosine_similarity(drawn.roll(5, 0), cells).median() < 0.4
 

@@ -28,7 +28,8 @@ from wheresplat.splats.field import decode
 
 MIN_OPACITY = 0.3  # of a Gaussian whose descriptor is indexed
 INDEXED_PER_LANDMARK, MIN_INDEXED, MAX_INDEXED = 2, 30_000, 250_000  # Gaussians, by their markers
-FIELD_SAMPLES = 5000  # of one render
+IN_VIEW = 4000  # Gaussians that are matched at a rough pose
+BLOCK = 64  # keypoints compared at a time, whose similarities stay in the cache
 REACH = 0.2  # focal lengths from where a rough pose expects it, at which a match loses...
 REACH_PENALTY = 0.1  # ...this much similarity
 
@@ -57,18 +58,28 @@ class SplatIndex:
         self._read, self._device = read, device
 
     def match(self, keypoints: Keypoints, focal: float) -> Matches:
-        index, points = self._indexed
-        if index is None or not len(keypoints.pixels):
+        points = self._table[1]
+        if not len(points) or not len(keypoints.pixels):
             return _as_matches(np.empty((0, 2)), np.empty(0, int), points, focal)
-        similarities, rows = index.search(keypoints.descriptors, 1)
+        similarities, rows = self._index.search(keypoints.descriptors, 1)
         order = np.argsort(-similarities[:, 0], kind="stable")
         order = order[rows[order, 0] >= 0]
         return _as_matches(keypoints.pixels[order], rows[order, 0], points, focal)
 
+    def match_in_view(self, keypoints: Keypoints, estimate: Estimate, usable: Mask) -> Matches:
+        """With only the first few that this pose puts in the picture, hidden or not."""
+        descriptors, points = self._table
+        rows = np.flatnonzero(lookup(usable, estimate.project(points)))[:IN_VIEW]
+        chosen = centred(torch.from_numpy(descriptors[rows]).to(self._device))
+        return _match_nearby(keypoints, chosen, points[rows], estimate)
+
     @cached_property
-    def _indexed(self) -> tuple[DescriptorIndex | None, Floats]:
-        descriptors, points = self._read()
-        return make_index(descriptors, self._device) if len(points) else None, points
+    def _table(self) -> tuple[Floats, Floats]:
+        return self._read()
+
+    @cached_property
+    def _index(self) -> DescriptorIndex:
+        return make_index(self._table[0], self._device)
 
 
 def splat_indexes(
@@ -98,13 +109,6 @@ def _read_field(site: Map, by_marker: bool) -> tuple[Floats, Floats]:
     return descriptors.numpy(), gaussians.means[rows].double().numpy()
 
 
-def match_field_view(keypoints: Keypoints, view: SplatView, estimate: Estimate) -> Matches:
-    y, x = np.nonzero(view.depths)
-    pixels = np.stack([x, y], 1)[np.argsort(np.arange(len(x)) * 0.618034 % 1)[:FIELD_SAMPLES]] + 0.5
-    descriptors = centred(view.describe(pixels))
-    return _match_nearby(keypoints, descriptors, view.lift(pixels)[0], estimate)
-
-
 def match_render(
     extractor: Extractor, keypoints: Keypoints, view: SplatView, estimate: Estimate
 ) -> Matches:
@@ -132,8 +136,11 @@ def _match_nearby(
         [2 * theirs, -torch.ones_like(theirs[:, :1]), -theirs.square().sum(1, True)], 1
     )
     ours = torch.cat([keypoints.descriptors, REACH_PENALTY * ours], 1)
-    similarities = ours @ torch.cat([descriptors, theirs], 1).T
-    best, best_of_theirs = similarities.amax(1), similarities.amax(0)  # argmax is not vectorized
+    theirs = torch.cat([descriptors, theirs], 1).T
+    blocks = (block @ theirs for block in ours.split(BLOCK))
+    bests, theirs_bests = zip(*((s.amax(1), s.amax(0)) for s in blocks), strict=True)
+    # A mutual pair's best similarities are one value. argmax is not vectorized, where amax is.
+    best, best_of_theirs = torch.cat(bests), torch.stack(theirs_bests).amax(0)
     _, rows, columns = np.intersect1d(best.cpu(), best_of_theirs.cpu(), return_indices=True)
     return _as_matches(keypoints.pixels[rows[::-1]], columns[::-1], points, focal)
 

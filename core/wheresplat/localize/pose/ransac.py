@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from wheresplat.arrays import Floats, Ints
+from wheresplat.geometry import Pose
 from wheresplat.kernels import estimate as at
 from wheresplat.kernels import fit, ransac
 from wheresplat.kernels.host import HOST
@@ -22,6 +23,7 @@ MAX_HYPOTHESES = 4
 OTHER_FOCAL_MATCHES = 300
 OTHER_FOCAL_REACH = 0.05  # focal lengths
 OTHER_FOCAL = 0.04  # a log ratio
+ANYWHERE = Pose(np.eye(3), np.zeros(3))  # a search starts from only a camera
 
 
 class Poses(NamedTuple):
