@@ -4,7 +4,7 @@ import numpy as np
 
 from wheresplat.arrays import Floats
 from wheresplat.geometry.viewpoints import Viewpoints, dot, unit
-from wheresplat.kernels.fit import LANDMARK, SOURCE
+from wheresplat.kernels.fit import LANDMARK
 from wheresplat.kernels.host import HOST
 from wheresplat.kernels.landmarks import Scene
 from wheresplat.localize.keyframes import DecodedKeyframes
@@ -46,6 +46,4 @@ class RenderedKeyframe:
         if not self.most_seen:
             return table
         inputs = target_of(query), start.estimate.row(), np.arange(self.most_seen, dtype=np.int32)
-        own = search_landmarks(HOST, self, search, *inputs)
-        own[:, SOURCE] = 1
-        return np.vstack([table, own])
+        return np.vstack([table, search_landmarks(HOST, self, search, *inputs)])

@@ -36,7 +36,7 @@ def test_orientations_find_poses_that_grey_levels_do_not(site, queries):
 def test_a_place_that_shares_only_a_part_with_the_map_is_refused(localizer, queries):
     """As another floor shares its lifts. The same part alone, with the rest masked, is enough."""
     other_room = Room(1)
-    for query, elsewhere in zip(queries[:3], other_room.query_poses(3), strict=True):
+    for query, elsewhere in zip(queries, other_room.query_poses(6), strict=True):
         photo = read_photo(query.path, colour=False).pixels
         other, shared = (
             other_room.photograph(query.camera, elsewhere)[..., 1].copy(),

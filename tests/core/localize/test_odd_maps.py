@@ -55,7 +55,7 @@ def test_one_keyframe_is_enough_for_its_own_photo(site):
 
 @pytest.mark.parametrize("count", [0, 1, 20])
 def test_a_map_with_next_to_no_observations_knows_no_place(site, queries, count):
-    localizer = Localizer(observed(site, slice(count)))
+    localizer = Localizer(replace(observed(site, slice(count)), field=None))
     localizer.warm_up()
     assert [result.reason for result in both_ways(localizer, queries[0])] == ["unknown_place"] * 2
 

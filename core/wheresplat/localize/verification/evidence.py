@@ -1,8 +1,9 @@
 """Weighing what agrees with a pose against what should have.
 
-At night a fifth of the corners are found in place, all of them faintly. On another floor of the
-same building as many are found, but sharply: the light is the same, so the rest should have been
-too. The odds are a logistic regression on right poses and wrong ones, look-alikes included.
+At night a fifth of the corners are found in place, all faintly, and all over the picture. On
+another floor of the same building, or a wall with the same sign, as many are found, but sharply and
+in one part: the light is the same, so the rest should have been found too. The odds are a logistic
+regression on right poses and wrong ones, look-alikes included.
 """
 
 import math
@@ -15,11 +16,12 @@ from wheresplat.localize.refinement.agreement import agreement_of
 from wheresplat.localize.refinement.orientations import FINEST
 from wheresplat.localize.refinement.refinement import Refinement
 
-REGIONS = 6  # a side
-CHANCE_SHARE = 0.03
+REGIONS, REGION_CORNERS = 6, 0.5  # a side; in place, for one to agree
+SHARE_MARGIN = 0.03  # within which a share cannot be told from none, or from all
 FAINT_SCORE, SHARP_SCORE = 0.35, 0.45  # as at night; from which the light is much the same
-# Log odds: to begin with, and for each unit of log share, log regions, and squared score over faint.
-PRIOR_ODDS, SHARE_WEIGHT, REGIONS_WEIGHT, SCORE_WEIGHT = -4.4, 7.05, 5.5, -59.3
+# Log odds: to begin with; for each unit of the share's own, of log regions, and of squared score.
+PRIOR_ODDS, SHARE_WEIGHT, REGIONS_WEIGHT, SCORE_WEIGHT = -2.11, 4.27, 3.88, -71.6
+FREE_CAMERA_ODDS = -1.3  # four more unknowns bring more patches into place
 GREY_EVEN_AGREEMENT, GREY_WEIGHT = 0.215, 4.4  # likewise, for grey levels
 DOUBTFUL_CONFIDENCE = 0.5  # from which the place counts as recognized
 
@@ -28,24 +30,26 @@ DOUBTFUL_CONFIDENCE = 0.5  # from which the place counts as recognized
 class Evidence:
     share: float  # of the corners that could be found, those that orientations put in place
     score: float  # the mean, of those
-    regions: int  # of the picture, in which the map expects corners
+    regions: int  # of the picture, that hold some
+    free_camera: bool = False
 
     @staticmethod
     def of(refinement: Refinement) -> "Evidence":
         table, estimate = refinement.expected, refinement.fit.estimate
         share, in_place = agreement_of(estimate, table, FINEST)
-        corners, regions = (
-            table[:, CORNERNESS],
-            estimate.regions(estimate.project(table[:, :3]), REGIONS),
-        )
-        score = (corners * in_place) @ table[:, SCORE] / (corners @ in_place + 1e-9)
-        return Evidence(share, float(score), int((np.bincount(regions, corners) > 1).sum()))
+        corners = table[:, CORNERNESS] * in_place
+        by_region = np.bincount(estimate.regions(estimate.project(table[:, :3]), REGIONS), corners)
+        score = corners @ table[:, SCORE] / (corners.sum() + 1e-9)
+        regions = int((by_region > REGION_CORNERS).sum())
+        return Evidence(share, float(score), regions, estimate.free_camera)
 
     @property
     def confidence(self) -> float:
-        odds = PRIOR_ODDS + SHARE_WEIGHT * math.log(self.share + CHANCE_SHARE)
-        odds += REGIONS_WEIGHT * math.log(self.regions + 1)
-        return 1 / (1 + math.exp(-odds - SCORE_WEIGHT * max(self.score - FAINT_SCORE, 0) ** 2))
+        odds = (self.share + SHARE_MARGIN) / (1 - self.share + SHARE_MARGIN)
+        total = PRIOR_ODDS + FREE_CAMERA_ODDS * self.free_camera + SHARE_WEIGHT * math.log(odds)
+        total += REGIONS_WEIGHT * math.log(self.regions + 1)
+        total += SCORE_WEIGHT * max(self.score - FAINT_SCORE, 0) ** 2
+        return 1 / (1 + math.exp(-total))
 
     @property
     def sharp(self) -> bool:
