@@ -92,7 +92,8 @@ def doubts_camera(engine: Engine, found: Findings) -> bool:
 
 
 def _beats(one: Candidate, other: Candidate, ratio: float) -> bool:
-    return one.support > ratio * other.support or ratio * one.residual_px < other.residual_px
+    tighter = ratio * one.residual_px < other.residual_px and not (one.rendered or other.rendered)
+    return tighter or one.against(other) > ratio
 
 
 def _fits_better(refound: Findings, given: Findings) -> bool:

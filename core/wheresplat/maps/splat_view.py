@@ -83,7 +83,7 @@ class SplatView:
         height, width = self.depths.shape
         x = (pixels[:, 0, None, None].astype(int) + self._probes).clip(0, width - 1)
         y = (pixels[:, 1, None, None].astype(int) + self._probes[:, None]).clip(0, height - 1)
-        return depths[y, x].reshape(-1, 9)
+        return np.reshape(depths[y, x], (-1, 9))
 
 
 def _eight_bit(grey: Tensor) -> Pixels:
