@@ -154,6 +154,7 @@ def enlarged(site, out, rooms):
         site,
         gaussians=Gaussians(**gaussians),
         field=torch.cat([part.field for part in parts]),
+        trust=torch.cat([part.trust for part in parts]),
         landmarks=Landmarks(
             **joined("landmarks", gaussians=lambda part: len(part.gaussians), owners=landmarks)
         ),
@@ -192,6 +193,7 @@ def _room_map(site, room, survey, misses):
         site,
         gaussians=gaussians,
         field=site.field.new_zeros(total, site.field.shape[1]),  # only its size is true
+        trust=torch.ones(total),
         landmarks=Landmarks(rows, survey["normals"], covariances, descriptors, rows),
         observations=Observations(
             landmarks[kept],

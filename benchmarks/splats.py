@@ -21,10 +21,9 @@ from tables import print_table
 from wheresplat import Camera, Localized, Localizer, Map
 from wheresplat.evaluation.image_metrics import ImageMetrics, mean_fidelity
 from wheresplat.evaluation.poses import read_queries, score
-from wheresplat.localize.options import LocalizeOptions, PolicyOptions, RefinementOptions
 from wheresplat_mapping import BuildOptions, build_map
 from wheresplat_mapping.capture import read_capture, write_colmap_text
-from wheresplat_mapping.options import CompactionOptions, LandmarkOptions, TrainingOptions
+from wheresplat_mapping.options import CompactionOptions, TrainingOptions
 from wheresplat_mapping.pipeline.inputs import prepare_capture
 from wheresplat_mapping.synthetic import Room, write_scene
 
@@ -35,12 +34,6 @@ BUILT_WITHOUT = {
     "multi-view losses": {"training": TrainingOptions(ncc_weight=0.0, round_trip_weight=0.0)},
     "appearance": {"training": TrainingOptions(varied_light=math.inf)},
     "saliency": {"compaction": CompactionOptions(by_saliency=False)},
-    "marker": {"landmarks": LandmarkOptions(by_marker=False)},
-}
-QUERIED_WITHOUT = {
-    "": LocalizeOptions(),
-    "field": LocalizeOptions(policy=PolicyOptions(field=False)),
-    "splat": LocalizeOptions(refinement=RefinementOptions(render=False)),
 }
 
 
@@ -70,8 +63,8 @@ def generated(name, args):
     return folder
 
 
-def localized(site, scene, off=""):
-    localizer = Localizer(site, options=QUERIED_WITHOUT[off])
+def localized(site, scene):
+    localizer = Localizer(site)
     queries = read_queries(scene / "queries")
     found = score(queries, [localizer.localize(q.path, q.camera) for q in queries])
     wrong = f", {found['wrong']} WRONG" if found["wrong"] else ""
@@ -110,16 +103,13 @@ def changing(args):
 
 def sacre_coeur(args):
     photos = prepare_capture(args.data / "captures/sacre-coeur", args.out / "sacre").photos
-    degrees = {"": [], "field": []}
+    errors = []
     for n, held in enumerate(photos):
         capture = posed([f for f in photos if f is not held], args.out / f"sacre-{n}")
         site = build(capture, f"sacre-{n}", args)
-        for off, errors in degrees.items():
-            result = Localizer(site, options=QUERIED_WITHOUT[off]).localize(held.path)
-            if isinstance(result, Localized):
-                errors.append(result.cam_from_world.degrees_to(held.cam_from_world))
-    for off, errors in degrees.items():
-        yield off, f"{len(errors)}/{len(photos)}, degrees {np.sort(errors).round(2).tolist()}"
+        if isinstance(result := Localizer(site).localize(held.path), Localized):
+            errors.append(result.cam_from_world.degrees_to(held.cam_from_world))
+    yield "", f"{len(errors)}/{len(photos)}, degrees {np.sort(errors).round(2).tolist()}"
 
 
 def statue(args):
@@ -144,8 +134,6 @@ def shared(name, args):
     scene = args.data / "scenes" / name
     site = build(scene / "map", name, args)
     yield "", f"{localized(site, scene)}; {fidelity(site, read_queries(scene / 'queries'))}"
-    yield "splat", localized(site, scene, "splat")
-    yield "marker", localized(build(scene / "map", name, args, "marker"), scene)
 
 
 def best(name, args):
