@@ -7,11 +7,11 @@ second table maps each lobby without every fourth frame, and asks which floor th
 """
 
 import argparse
-import tempfile
 from collections import Counter
 from pathlib import Path
 
 import numpy as np
+from splats import posed
 from tables import print_table
 
 from wheresplat import Localized, Localizer, Map
@@ -20,6 +20,7 @@ from wheresplat.io.photos import find_photos
 from wheresplat.localize.atlas import Signature, localize_among
 from wheresplat.localize.result import Reason
 from wheresplat_mapping import BuildOptions, build_map
+from wheresplat_mapping.pipeline.inputs import prepare_capture
 
 STEP = 0.45  # between walk's frames. Its truth is only the place: the frame with the same number
 WITHIN_STEPS = {"queries": 2, "left": 3}
@@ -64,10 +65,12 @@ def rows(data, out):
 
 
 def built_without(held_out, floor, out):
-    with tempfile.TemporaryDirectory() as capture:
-        for path in set(find_photos(floor)) - set(held_out):
-            (Path(capture) / path.name).symlink_to(path.resolve())
-        return built(capture, out / f"{floor.name}-held-out.wsmap")
+    """Poses are recovered from all frames, since three in four overlap too little."""
+    if (path := out / f"{floor.name}-held-out.wsmap").exists():
+        return built(None, path)
+    photos = prepare_capture(floor, out / f"{floor.name}-poses").photos
+    kept = [photo for photo in photos if photo.path.name not in {p.name for p in held_out}]
+    return built(posed(kept, out / f"{floor.name}-held-out"), path)
 
 
 def outcome(result, own_map):

@@ -47,6 +47,8 @@ def extend_map(
         raise InputError(
             "a map is extended with photos or video, not with a point cloud or a splat"
         )
+    if not any(keyframe.jpeg for keyframe in site.keyframes):  # it must go on holding no photos
+        options = replace(options, compact=True)
     localizer = Localizer(site, device=options.device)
     with work_folder(output, options.work) as folder:
         stages = Stages(options, folder, progress, note)

@@ -79,17 +79,24 @@ def localize_among(
     if is_blank(query.picture):
         return replace(decide(any_map.map, Findings(query)), timings_ms=watch.read_ms())
     best, found = search(upload, engines, shortlist, {}, any_map.options.policy, watch)
-    result, support = decide(engines(best).map, found[best]), found[best].support
+    result = decide(engines(best).map, found[best])
     marginal = any(candidate.marginal for candidate in found[best].candidates[:1])
     close = [
         name
         for name, each in found.items()
-        if each.support > AMBIGUOUS_RATIO * support > 0 or (marginal and each.doubtful)
+        if _as_likely(each, found[best]) or (marginal and each.doubtful)
     ]
     if len(close) > 1 and not found[best].mirrored:
         message = f"The photo fits several maps: {', '.join(sorted(close))}. Name one."
         result = NotLocalized(Reason.AMBIGUOUS, message)
     return replace(result, timings_ms=watch.read_ms())
+
+
+def _as_likely(other: Findings, best: Findings) -> bool:
+    if not other.candidates:
+        return False
+    ratio = max(other.support / best.support, other.candidates[0].against(best.candidates[0]))
+    return ratio > AMBIGUOUS_RATIO
 
 
 def _retrieval_votes(

@@ -1,4 +1,4 @@
-"""Running one attempt: match, solve, refine, verify. Nothing here keeps or changes any state."""
+"""Running one attempt: match, solve, refine, verify."""
 
 import math
 from dataclasses import replace
@@ -63,7 +63,6 @@ def run(engine: Engine, attempt: Attempt, found: Findings, watch: Stopwatch) -> 
             found,
             examined=(*found.examined, first, *([candidate.estimate] if candidate else [])),
             doubtful=(*found.doubtful, *filter(None, [verdict.doubtful])),
-            contradicted=found.contradicted or verdict.contradicted,
         )
         if candidate:
             inliers = ransac.count_inliers(candidate.estimate, matches, inlier_px)

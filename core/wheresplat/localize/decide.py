@@ -63,8 +63,8 @@ def _rivals(other: Candidate, best: Candidate) -> bool:
     """A pose that fits only a table top, which the best pose fits too, is not another place."""
     points = other.points[other.confirmed]  # a rig's first photo may have none
     shared = len(points) > 0 and other.estimate.step_px(best.estimate, points) < CONFIRMED_PX
-    ratio = other.support / best.support
-    return ratio > (SHARED_RATIO if shared else RIVAL_RATIO) or other.against(best) > 1
+    by_support = other.support > (SHARED_RATIO if shared else RIVAL_RATIO) * best.support
+    return by_support or other.against(best) > SHARED_RATIO
 
 
 def _can_choose(site: Map, candidates: list[Candidate], prior: Prior) -> bool:

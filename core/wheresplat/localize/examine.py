@@ -17,6 +17,8 @@ from wheresplat.localize.verification.candidate import Candidate, verify
 from wheresplat.localize.verification.evidence import DOUBTFUL_CONFIDENCE, Evidence
 
 GREY_SHARE = 0.5  # of the patches that orientations find, that grey levels do where both are few
+ALIKE_RATIO = 0.85  # of how well two poses are borne out
+SLIDE_PX = 6.0
 RESTART_GAIN = 1.2  # in support, that grey levels need from a second start to replace the first
 
 
@@ -27,10 +29,17 @@ class Verdict:
     contradicted: bool = False  # it is refused as a look-alike
 
     def merged(self, other: "Verdict") -> "Verdict":
-        """Of two examinations of one place: with the likelier pose."""
+        """Of two examinations from one start: the likelier pose. Another that is far from it stays
+        in doubt, or if it is as likely, widens the covariance."""
         ours, theirs = self.candidate, other.candidate
+        if ours and theirs:
+            best, loser = (theirs, ours) if theirs.against(ours) > 1 else (ours, theirs)
+            if best.same_place(loser.estimate):
+                return Verdict(best)
+            alike = loser.against(best) > ALIKE_RATIO
+            return Verdict(best.covering(loser.estimate) if alike else best, loser.estimate)
         if ours or theirs:
-            return self if ours and not (theirs and theirs.against(ours) > 1) else other
+            return Verdict(ours or theirs, other.doubtful if ours else self.doubtful)
         return Verdict(
             None, other.doubtful or self.doubtful, self.contradicted or other.contradicted
         )
@@ -43,15 +52,14 @@ def examine(
     pose that grey levels do not bear out at all is left unjudged."""
     by_grey = Refinement.of(measured or engine.refine(query, start))
     candidate = verify(start, by_grey, engine.noise_px) if by_grey else None
-    if candidate and candidate.good and candidate.well_determined:
-        return Verdict(candidate)
-    if by_grey and candidate:
+    if by_grey and candidate and not (candidate.good and candidate.well_determined):
         candidate = _with_render(engine, query, start, by_grey) or candidate
-        if candidate.good:
-            return Verdict(candidate)
-    elif not thorough:
+    if candidate and candidate.good and not candidate.may_slide:
+        return Verdict(candidate)
+    if not (candidate or thorough):
         return None
-    return _by_orientation(engine, query, start, candidate, partial(engine.seek, query))
+    verdict = _by_orientation(engine, query, start, candidate, partial(engine.seek, query))
+    return Verdict(candidate) if candidate and candidate.good and not verdict.candidate else verdict
 
 
 def sketch(engine: Engine, query: Query, estimate: Estimate) -> Candidate | None:
@@ -99,10 +107,7 @@ def _by_orientation(
     sharp = verify(start, refitted(again, engine.noise_px), engine.noise_px) if again else None
     # The evidence is for one pose, and says nothing for another that grey levels prefer.
     by_grey, sharp = (
-        each
-        if each and (each.good or each.estimate.step_px(found, each.points) < IN_PLACE_PX)
-        else None
-        for each in (by_grey, sharp)
+        each if each and _bears_out(each, found, coarse) else None for each in (by_grey, sharp)
     )
     if by_grey and not (sharp and sharp.support > RESTART_GAIN * by_grey.support):
         sharp = by_grey
@@ -113,6 +118,14 @@ def _by_orientation(
     if coarse is None:
         return Verdict(doubtful=found)
     return Verdict(replace(coarse, support=GREY_SHARE * coarse.support, as_sharp_as_map=False))
+
+
+def _bears_out(by_grey: Candidate, found: Estimate, coarse: Candidate | None) -> bool:
+    """In dim light grey levels can slide along a far wall, which only the nearest points show."""
+    step = partial(by_grey.estimate.step_px, found, by_grey.points)
+    if coarse and coarse.well_determined and coarse.support > by_grey.support:
+        return step() < IN_PLACE_PX and step(share=0.98) < SLIDE_PX
+    return by_grey.good or step() < IN_PLACE_PX
 
 
 def _with_render(

@@ -32,7 +32,6 @@ class Findings:
     recalibrated: Estimate | None = None  # another was, but is too little better to overrule it
     mirrored: bool = False
     doubtful: tuple[Estimate, ...] = ()  # poses that were refused, but may well be right
-    contradicted: bool = False  # whether one was refused as a look-alike
 
     @property
     def good(self) -> bool:

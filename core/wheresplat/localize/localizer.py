@@ -17,6 +17,7 @@ from wheresplat.localize.decide import decide
 from wheresplat.localize.engine import Engine
 from wheresplat.localize.hints import Numbers, Previous, read_prior
 from wheresplat.localize.lift import lift_pixels
+from wheresplat.localize.matching.splat_matches import indexes_nbytes
 from wheresplat.localize.options import LocalizeOptions
 from wheresplat.localize.policy import search_one, track
 from wheresplat.localize.query import Image, Upload
@@ -53,7 +54,7 @@ class Localizer:
         ]
         # Each of these is held again in another form: an index, offsets, a fused network.
         derived = 2 * sum(array.nbytes for array in [*arrays, *vars(site.landmarks).values()])
-        cached = self.engine.keyframes.nbytes
+        cached = self.engine.keyframes.nbytes + indexes_nbytes(site)
         return int(derived + cached) + sum(len(keyframe.jpeg) for keyframe in site.keyframes)
 
     @torch.inference_mode()
@@ -127,8 +128,10 @@ class Localizer:
 
     @torch.inference_mode()
     def warm_up(self) -> None:
-        """Decode the keyframes, compile the kernels and, on CUDA, capture and check the graphs."""
+        """Decode keyframes, build indexes, compile kernels and, on CUDA, capture the graphs."""
         self.engine.keyframes.fill()
+        for index in self.engine.splat_indexes.values():
+            index.build()
         warm_up(self.engine)
         if self.device.type == "cuda" and self.engine.fast is None:
             self.engine = self.engine.through(checked_fast_path(self.engine, self.device))

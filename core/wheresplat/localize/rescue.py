@@ -35,7 +35,9 @@ def rescue(
     """`verdict` is the keyframes' on the pose, and `seen` gives the photo's keypoints."""
     best, field = rough, engine.splat_indexes.get(Source.FIELD)
     if field and not (verdict.candidate or verdict.contradicted):
-        matches = field.match_in_view(seen(), rough.estimate, query.interior)
+        matches = field.match_in_view(
+            seen(), rough.estimate, query.interior, engine.points_of(rough)
+        )
         best = _solved(engine, query, matches) or rough
         if _moved(engine, rough.estimate, best, SAME_START_PX):
             verdict = verdict.merged(examine(engine, query, best, None, thorough=True) or Verdict())

@@ -124,5 +124,6 @@ def _fuse(place: dict[int, Candidate], offsets: list[Pose], camera: Camera) -> C
         inliers=sum(candidate.inliers for candidate in place.values()),
         confirmed=base.confirmed & (lead == 0),
         confidence=max(candidate.confidence for candidate in place.values()),
+        rendered=False,  # so that places are compared by their summed support
         support=sum(candidate.support for candidate in place.values()),
     )

@@ -11,6 +11,7 @@ from wheresplat.maps.bounds import Number, Size, of_length
 from wheresplat.maps.record import Record
 
 ROTATION_TOLERANCE = 1e-4
+MAX_KEYFRAME_AREA = 110_000_000  # px^2, as of any photo
 MIN_FOCAL = 1.0  # px
 
 Side = Annotated[int, Field(gt=0, lt=2**16)]
@@ -65,9 +66,15 @@ class _Camera(_Part):
     params: list[Number]
 
 
+def _check_working_camera(entry: _Camera) -> _Camera:
+    if entry.model != "PINHOLE" or entry.width * entry.height > MAX_KEYFRAME_AREA:
+        raise ValueError(f"it is not a PINHOLE camera of at most {MAX_KEYFRAME_AREA:,} pixels")
+    return _check_camera(entry)
+
+
 class _Keyframe(_Part):
     name: str
-    camera: Annotated[_Camera, AfterValidator(_check_camera)]
+    camera: Annotated[_Camera, AfterValidator(_check_working_camera)]
     source: Annotated[_Camera, AfterValidator(_check_camera)]
 
 

@@ -75,7 +75,11 @@ def check_layout(container: Container) -> None:
         if name in arrays and (arrays[name].min() < 0 or arrays[name].max() >= sizes[size]):
             raise ValueError(f"{name} refers to a row that does not exist")
     totals = arrays["keyframes.jpeg_sizes"].sum(), arrays["observations.counts"].sum()
-    if sizes["H"] not in (1, 4, 9, 16) or totals != (sizes["B"], sizes["O"]):
+    if (
+        sizes["H"] not in (1, 4, 9, 16)
+        or totals != (sizes["B"], sizes["O"])
+        or arrays["keyframes.jpeg_sizes"].min() < 0
+    ):
         raise ValueError("its sections disagree")
     if sizes["K"] > MAX_KEYFRAMES or sizes.get("A", 0) > MAX_LIGHTS:
         raise ValueError(f"it has over {MAX_KEYFRAMES:,} keyframes or {MAX_LIGHTS} lights")

@@ -43,8 +43,9 @@ class Map(MapParts):
         """A keyframe's, in grey: its photo or, failing that, the splat as it saw it."""
         stored = self.keyframes[keyframe]
         if not stored.jpeg:
+            seen = self.points[self.observations.landmarks[self.observations.keyframes == keyframe]]
             with torch.no_grad():
-                return SplatView(self._splat, stored.camera, stored.cam_from_map).grey
+                return SplatView(self._splat, stored.camera, stored.cam_from_map, seen).grey
         pixels = decode_photo(stored.jpeg, colour=False).pixels
         if pixels.shape != (stored.camera.height, stored.camera.width):  # which kernels go by
             raise InputError(f"the map is damaged: keyframe {stored.name} is not its camera's size")

@@ -37,16 +37,12 @@ class Culler:
             low, high = np.fmin.reduceat(low, starts), np.fmax.reduceat(high, starts)
             self._levels.insert(0, np.hstack([high + low, high - low]) / 2)
 
-    def visible(self, camera: Camera, cam_from_map: Pose, seen: Floats | None = None) -> Gaussians:
-        """All that reach into a pinhole camera's view, and a few more.
+    def rows(self, camera: Camera, cam_from_map: Pose, seen: Floats | None) -> Tensor | slice:
+        """Of all that reach into a pinhole camera's view, and a few more.
 
         `seen` are (N, 3) points on the surfaces in view. What lies well beyond them all is taken
         to be behind a wall, and left out.
         """
-        return self.gaussians[self.rows(camera, cam_from_map, seen)]
-
-    def rows(self, camera: Camera, cam_from_map: Pose, seen: Floats | None) -> Tensor | slice:
-        """Those of `visible`."""
         if not self._levels:
             return slice(None)
         far = np.inf

@@ -15,6 +15,7 @@ from wheresplat.errors import InputError
 from wheresplat.geometry.picture import prepare, resize
 from wheresplat.geometry.viewpoints import unit
 from wheresplat.io.photos import decode_photo, read_photo
+from wheresplat.localize.pose.covariance import difference
 from wheresplat.localize.result import vector
 from wheresplat.maps.parts import Keyframe
 from wheresplat.tables import Row
@@ -24,6 +25,7 @@ from wheresplat_mapping.progress import Note
 MAX_RESIDUAL = 0.006  # radians: how far a pick may be from its point, about 0.5% of a photo's width
 MIN_RAY_DEGREES = 2.0  # between a point's rays; with less, the map's surface gives its depth
 # Two pictures are the same if this share of their thumbnails is within so many grey levels.
+SAME_POSE = 40.0  # a squared Mahalanobis distance, in six dimensions
 THUMBNAIL, SAME_SHARE, SAME_GREY = 96, 0.7, 2
 
 
@@ -143,8 +145,16 @@ class _Views:
             return str(error)
         if not isinstance(result, Localized):
             return result.message
+        if own and mapped and not own.jpeg and _same_pose(result, mapped):
+            return mapped
         self.localized.append(name)
         return _View(name, result.camera, result.cam_from_world)
+
+
+def _same_pose(result: Localized, mapped: _View) -> bool:
+    """A compact map has no photo to compare with."""
+    offset = difference(result.cam_from_world, mapped.cam_from_world)
+    return bool(offset @ np.linalg.solve(result.covariance, offset) < SAME_POSE)
 
 
 def _same_picture(path: Path, keyframe: Keyframe) -> bool:
@@ -156,8 +166,8 @@ def _same_picture(path: Path, keyframe: Keyframe) -> bool:
         return False
     ours = prepare(photo.pixels, camera, min(1, keyframe.camera.width / camera.width)).pixels
     theirs = decode_photo(keyframe.jpeg, colour=False).pixels
-    difference = resize(ours, size).astype(int) - resize(theirs, size)
-    return bool(np.quantile(np.abs(difference), SAME_SHARE) <= SAME_GREY)
+    change = resize(ours, size).astype(int) - resize(theirs, size)
+    return bool(np.quantile(np.abs(change), SAME_SHARE) <= SAME_GREY)
 
 
 def _checked_pixel(pick: Pick, camera: Camera) -> Floats:

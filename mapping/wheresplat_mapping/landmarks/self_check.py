@@ -17,7 +17,7 @@ from wheresplat_mapping.progress import Progress, reported
 CHECKED_VIEWS = 20
 STRETCH_SHARE = 0.02  # of the keyframes, left out on each side of the one being checked
 MAX_REACH = 5  # keyframes
-# The splat would bear out any photo that it was trained on.
+# The splat's rescues would bear out any photo that it was trained on.
 WITHOUT_SPLAT = LocalizeOptions(
     refinement=RefinementOptions(render=False), policy=PolicyOptions(field=False)
 )

@@ -26,6 +26,7 @@ class DepthMaps:
     def __init__(self, renderer: Renderer, scratch: Path, area: int) -> None:
         self._renderer, self._site, self._area = renderer, renderer.map, area
         keyframes, seen = renderer.map.keyframes, renderer.map.observations
+        self._has_photos = any(k.jpeg for k in keyframes)  # renders would confirm the splat
         self._stereo = Stereo(
             [keyframe.camera for keyframe in keyframes],
             [keyframe.cam_from_map for keyframe in keyframes],
@@ -47,10 +48,13 @@ class DepthMaps:
         return DepthMap(camera, pose, np.dstack([inverse, slopes]), np.ones_like(inverse))
 
     def match(self, view: int) -> None:
-        self._stereo.match(view, self.rendered(view).planes, self._step(view))
+        if self._has_photos:
+            self._stereo.match(view, self.rendered(view).planes, self._step(view))
 
     def corrected(self, view: int) -> DepthMap:
         """Once every view is matched."""
+        if not self._has_photos:
+            return self.rendered(view)
         splat, stereo = self.rendered(view), self._stereo.checked(view)
         confirmed = stereo.trust > 0
         if confirmed.sum() < MIN_CONFIRMED * np.count_nonzero(splat.depth):

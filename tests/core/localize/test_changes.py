@@ -4,9 +4,11 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from scipy.ndimage import gaussian_filter
 
 from wheresplat import Localized, Localizer, Pose
 from wheresplat.evaluation.poses import score
+from wheresplat.geometry.picture import resize
 from wheresplat.io.photos import read_photo
 from wheresplat.localize.options import LocalizeOptions, RefinementOptions, VerificationOptions
 from wheresplat.localize.verification.evidence import Evidence
@@ -47,6 +49,16 @@ def test_a_place_that_shares_only_a_part_with_the_map_is_refused(localizer, quer
         assert not isinstance(localizer.localize(other, query.camera), Localized)
         masked = localizer.localize(other, query.camera, mask=shared)
         assert masked.cam_from_world.distance_to(query.cam_from_world) < 0.03
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_dim_photo_does_not_slide_along_its_far_wall(localizer, room, queries, seed):
+    truth = Pose.from_quaternion([0.5752, 0.4563, -0.4219, 0.5318], [2.19, 1.375, 2.015])
+    camera, rng = queries[0].camera, np.random.default_rng(seed)
+    light = resize(rng.lognormal(-1.4, 0.7, (6, 6)), (480, 360)).clip(0.01)
+    photo = gaussian_filter(room.photograph(camera, truth)[..., 1], 1.2) * light
+    photo = (photo + rng.normal(0, 4, photo.shape)).clip(0, 255).astype(np.uint8)
+    assert localizer.localize(photo, camera).cam_from_world.distance_to(truth) < 0.04
 
 
 def test_a_close_up_is_localized(localizer, room, queries):

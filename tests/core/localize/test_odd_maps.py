@@ -81,5 +81,7 @@ def test_a_released_map_warms_up_and_tracks(name):
     keyframe = localizer.map.keyframes[1]
     first = localizer.localize(keyframe.jpeg, keyframe.camera)
     assert isinstance(first, Localized), first
+    noise = np.random.default_rng(0).integers(0, 256, (60, 80), np.uint8)
+    assert localizer.localize(resize(noise, (320, 240))).reason == "unknown_place"
     again = localizer.localize(keyframe.jpeg, keyframe.camera, previous=first)
     assert again.tracked and again.cam_from_world.distance_to(first.cam_from_world) < 0.005

@@ -32,7 +32,7 @@ def culler(cloud):
 @pytest.mark.parametrize("seed", range(4))
 def test_what_is_culled_would_not_have_been_drawn(cloud, culler, seed):
     pose = Pose(Rotation.random(random_state=seed).as_matrix(), np.array([3.0, -2, seed]))
-    picked = culler.visible(CAMERA, pose)
+    picked = culler.gaussians[culler.rows(CAMERA, pose, None)]
     assert len(picked) < len(cloud) / 2
     whole, part = render(cloud, CAMERA, pose), render(picked, CAMERA, pose)
     assert whole.alpha.mean() > 0.1
@@ -43,8 +43,8 @@ def test_what_is_far_behind_the_seen_surfaces_is_left_out(cloud, culler):
     pose = Pose(np.eye(3), np.array([0, 0, 19.0]))
     wall = np.tile([0, 0, -13.0], (200, 1))
     wall[0, 2] = 15  # a wrong point
-    picked = culler.visible(CAMERA, pose, wall)
-    assert len(picked) < len(culler.visible(CAMERA, pose)) / 4
+    picked = culler.gaussians[culler.rows(CAMERA, pose, wall)]
+    assert len(picked) < len(culler.gaussians[culler.rows(CAMERA, pose, None)]) / 4
     near = cloud[cloud.means[:, 2] < -13]
     drawn = near.means[render(near, CAMERA, pose).projected.ids]
     assert len(drawn) > 10

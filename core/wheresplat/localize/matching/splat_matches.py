@@ -15,7 +15,7 @@ from torch import Tensor
 
 from wheresplat.arrays import Floats, Ints, Mask, Pixels
 from wheresplat.features import Extractor
-from wheresplat.features.base import centred
+from wheresplat.features.base import DESCRIPTOR_SIZES, centred
 from wheresplat.geometry.picture import lookup
 from wheresplat.kernels.matches import Matches
 from wheresplat.localize.matching.matches import view_of
@@ -24,11 +24,12 @@ from wheresplat.localize.pose.estimate import Estimate
 from wheresplat.maps.index import DescriptorIndex, make_index
 from wheresplat.maps.map import Map
 from wheresplat.maps.splat_view import SplatView
-from wheresplat.splats.field import decode
+from wheresplat.splats.field import SIZE, decode
 
 MIN_OPACITY = 0.3  # of a Gaussian whose descriptor is indexed
 INDEXED_PER_LANDMARK, MIN_INDEXED, MAX_INDEXED = 2, 30_000, 250_000  # Gaussians, by their markers
 IN_VIEW = 4000  # Gaussians that are matched at a rough pose
+FAR_RATIO = 2.0  # of the distance to the furthest inlier
 BLOCK = 64  # keypoints compared at a time, whose similarities stay in the cache
 REACH = 0.2  # focal lengths from where a rough pose expects it, at which a match loses...
 REACH_PENALTY = 0.1  # ...this much similarity
@@ -52,7 +53,7 @@ def find_keypoints(
 
 
 class SplatIndex:
-    """Descriptors at points. It is built on first use, since most queries never need it."""
+    """Descriptors at points. Unless warmed up it is built on first use, which may never come."""
 
     def __init__(self, read: Callable[[], tuple[Floats, Floats]], device: torch.device) -> None:
         self._read, self._device = read, device
@@ -66,12 +67,24 @@ class SplatIndex:
         order = order[rows[order, 0] >= 0]
         return _as_matches(keypoints.pixels[order], rows[order, 0], points, focal)
 
-    def match_in_view(self, keypoints: Keypoints, estimate: Estimate, usable: Mask) -> Matches:
-        """With only the first few that this pose puts in the picture, hidden or not."""
+    def match_in_view(
+        self, keypoints: Keypoints, estimate: Estimate, usable: Mask, seen: Floats
+    ) -> Matches:
+        """With only the first few that this pose puts in the picture, and not far behind the
+        points that it has `seen`."""
         descriptors, points = self._table
-        rows = np.flatnonzero(lookup(usable, estimate.project(points)))[:IN_VIEW]
+        rows, centre = (
+            np.flatnonzero(lookup(usable, estimate.project(points))),
+            estimate.cam_from_map.centre,
+        )
+        reach = FAR_RATIO * np.linalg.norm(seen - centre, axis=1).max()
+        rows = rows[np.linalg.norm(points[rows] - centre, axis=1) < reach][:IN_VIEW]
         chosen = centred(torch.from_numpy(descriptors[rows]).to(self._device))
         return _match_nearby(keypoints, chosen, points[rows], estimate)
+
+    def build(self) -> None:
+        if len(self._table[1]):
+            _ = self._index
 
     @cached_property
     def _table(self) -> tuple[Floats, Floats]:
@@ -91,11 +104,23 @@ def splat_indexes(
         indexes[Source.RENDERS] = SplatIndex(
             lambda: (rendered.descriptors, site.points[rendered.owners]), device
         )
-    if site.field is not None and options.policy.field:
+    if site.field is not None and DESCRIPTOR_SIZES[site.features] == SIZE and options.policy.field:
         indexes[Source.FIELD] = SplatIndex(
             partial(_read_field, site, options.matching.by_marker), device
         )
     return indexes
+
+
+def indexes_nbytes(site: Map) -> int:
+    """Roughly, once they are built: each holds its descriptors twice."""
+    rendered = 2 * site.rendered.descriptors.nbytes if site.rendered else 0
+    field = 0 if site.field is None else site.field.nbytes + 2 * 4 * SIZE * _field_rows(site)
+    return rendered + field
+
+
+def _field_rows(site: Map) -> int:
+    most = np.clip(INDEXED_PER_LANDMARK * len(site.points), MIN_INDEXED, MAX_INDEXED)
+    return min(int(most), len(site.gaussians))
 
 
 def _read_field(site: Map, by_marker: bool) -> tuple[Floats, Floats]:
@@ -103,8 +128,7 @@ def _read_field(site: Map, by_marker: bool) -> tuple[Floats, Floats]:
     gaussians = site.gaussians
     rows = (gaussians.opacity_logits.sigmoid() > MIN_OPACITY).nonzero()[:, 0]
     merits = gaussians.marker_logits[rows] if by_marker else rows.double() * 0.618034 % 1
-    count = int(np.clip(INDEXED_PER_LANDMARK * len(site.points), MIN_INDEXED, MAX_INDEXED))
-    rows = rows[merits.argsort(descending=True, stable=True)[:count]]
+    rows = rows[merits.argsort(descending=True, stable=True)[: _field_rows(site)]]
     descriptors = centred(F.normalize(decode(site.field[rows])))
     return descriptors.numpy(), gaussians.means[rows].double().numpy()
 

@@ -24,6 +24,7 @@ SURE_CONFIDENCE = 0.97
 MIN_CORNERS = 20
 MIN_REGIONS = 5
 MAX_POSITION_DEVIATION = 0.025  # of the distance to what is seen
+FIRM_DEVIATION = 0.003  # likewise
 MAX_ROTATION_DEVIATION = np.radians(1.2)
 FOCAL_TOLERANCE, FOCAL_DEVIATIONS = 0.01, 4.0  # a given focal length off by more than both is wrong
 SAME_PLACE_PX = 10.0
@@ -82,6 +83,12 @@ class Candidate:
         return bool(
             position < MAX_POSITION_DEVIATION * self.distance and rotation < MAX_ROTATION_DEVIATION
         )
+
+    @property
+    def may_slide(self) -> bool:
+        """One far wall fits many poses, and what is nearer may be too far off to have been found."""
+        position = np.sqrt(self.covariance.diagonal()[:3].sum())
+        return not self.clear and bool(position > FIRM_DEVIATION * self.distance)
 
     def against(self, other: "Candidate") -> float:
         """How many times as well it is borne out. The support of a render's templates does not
