@@ -84,16 +84,17 @@ def test_a_plain_answer_is_surer_than_a_faint_one(localizer, queries):
 
 
 @pytest.mark.parametrize(
-    ("share", "score", "accepted", "sharp"),
+    ("share", "score", "evenness", "accepted", "sharp"),
     [
-        (0.22, 0.37, True, False),  # at night
-        (0.25, 0.78, False, True),  # another floor
-        (0.06, 0.3, False, False),  # chance
-        (0.9, 0.75, True, True),
+        (0.22, 0.37, 0.95, True, False),  # at night
+        (0.22, 0.5, 0.75, False, True),  # a wall with the same sign
+        (0.25, 0.78, 0.92, False, True),  # another floor
+        (0.06, 0.3, 0.9, False, False),  # chance
+        (0.9, 0.75, 0.99, True, True),
     ],
 )
-def test_the_sharper_the_matches_the_more_must_agree(share, score, accepted, sharp):
-    evidence = Evidence(share, score, regions=30)
+def test_the_sharper_the_matches_the_more_must_agree(share, score, evenness, accepted, sharp):
+    evidence = Evidence(share, score, 30, evenness)
     assert (evidence.confidence >= VerificationOptions().min_confidence, evidence.sharp) == (
         accepted,
         sharp,

@@ -86,7 +86,7 @@ class Candidate:
 
     @property
     def may_slide(self) -> bool:
-        """One far wall fits many poses, and what is nearer may be too far off to have been found."""
+        """One far wall fits many poses, and what is nearer may have been sought too far off."""
         position = np.sqrt(self.covariance.diagonal()[:3].sum())
         return not self.clear and bool(position > FIRM_DEVIATION * self.distance)
 

@@ -16,12 +16,13 @@ from wheresplat.localize.refinement.agreement import agreement_of
 from wheresplat.localize.refinement.orientations import FINEST
 from wheresplat.localize.refinement.refinement import Refinement
 
-REGIONS, REGION_CORNERS = 6, 0.5  # a side; in place, for one to agree
-SHARE_MARGIN = 0.03  # within which a share cannot be told from none, or from all
+REGIONS = 6  # a side
+SHARE_MARGIN = 0.03  # within which a share cannot be told from all
 FAINT_SCORE, SHARP_SCORE = 0.35, 0.45  # as at night; from which the light is much the same
-# Log odds: to begin with; for each unit of the share's own, of log regions, and of squared score.
-PRIOR_ODDS, SHARE_WEIGHT, REGIONS_WEIGHT, SCORE_WEIGHT = -2.11, 4.27, 3.88, -71.6
-FREE_CAMERA_ODDS = -1.3  # four more unknowns bring more patches into place
+# Log odds: to begin with, and for a camera whose four unknowns bring more patches into place.
+PRIOR_ODDS, FREE_CAMERA_ODDS = -15.75, -1.07
+# And for each unit of the share's own, of squared score, of log regions and of log evenness.
+SHARE_WEIGHT, SCORE_WEIGHT, REGIONS_WEIGHT, EVENNESS_WEIGHT = 5.55, -50.9, 8.85, 28.0
 GREY_EVEN_AGREEMENT, GREY_WEIGHT = 0.215, 4.4  # likewise, for grey levels
 DOUBTFUL_CONFIDENCE = 0.5  # from which the place counts as recognized
 
@@ -30,26 +31,33 @@ DOUBTFUL_CONFIDENCE = 0.5  # from which the place counts as recognized
 class Evidence:
     share: float  # of the corners that could be found, those that orientations put in place
     score: float  # the mean, of those
-    regions: int  # of the picture, that hold some
+    regions: int  # of the picture, in which the map expects corners
+    evenness: float  # 1 if each region holds its due of those in place: a Bhattacharyya coefficient
     free_camera: bool = False
 
     @staticmethod
     def of(refinement: Refinement) -> "Evidence":
         table, estimate = refinement.expected, refinement.fit.estimate
         share, in_place = agreement_of(estimate, table, FINEST)
-        corners = table[:, CORNERNESS] * in_place
-        by_region = np.bincount(estimate.regions(estimate.project(table[:, :3]), REGIONS), corners)
-        score = corners @ table[:, SCORE] / (corners.sum() + 1e-9)
-        regions = int((by_region > REGION_CORNERS).sum())
-        return Evidence(share, float(score), regions, estimate.free_camera)
+        corners, regions = (
+            table[:, CORNERNESS],
+            estimate.regions(estimate.project(table[:, :3]), REGIONS),
+        )
+        agreeing, expected = np.bincount(regions, corners * in_place), np.bincount(regions, corners)
+        score = (corners * in_place) @ table[:, SCORE] / (agreeing.sum() + 1e-9)
+        evenness = np.sqrt(agreeing * expected / (agreeing.sum() * expected.sum() + 1e-9)).sum()
+        return Evidence(
+            share, float(score), int((expected > 1).sum()), float(evenness), estimate.free_camera
+        )
 
     @property
     def confidence(self) -> float:
-        odds = (self.share + SHARE_MARGIN) / (1 - self.share + SHARE_MARGIN)
-        total = PRIOR_ODDS + FREE_CAMERA_ODDS * self.free_camera + SHARE_WEIGHT * math.log(odds)
-        total += REGIONS_WEIGHT * math.log(self.regions + 1)
-        total += SCORE_WEIGHT * max(self.score - FAINT_SCORE, 0) ** 2
-        return 1 / (1 + math.exp(-total))
+        odds = PRIOR_ODDS + FREE_CAMERA_ODDS * self.free_camera
+        odds += SHARE_WEIGHT * math.log(self.share / (1 - self.share + SHARE_MARGIN))
+        odds += SCORE_WEIGHT * max(self.score - FAINT_SCORE, 0) ** 2
+        odds += REGIONS_WEIGHT * math.log(self.regions + 1)
+        odds += EVENNESS_WEIGHT * math.log(self.evenness + 1e-3)
+        return 1 / (1 + math.exp(-odds))
 
     @property
     def sharp(self) -> bool:
