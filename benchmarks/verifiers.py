@@ -153,7 +153,10 @@ def main():
     cases = [
         ("walk-xfeat-0", [walk / "queries", walk / "left"], []),
         ("floor-11", [], [lobby / "floor-12", lobby / "floor-13"]),
-        *((f"{s}-far-xfeat-0", [args.bed / f"{s}-far/far"], []) for s in ("office", "desk", "fox")),
+        *(
+            (f"{s}-far-xfeat-0", [args.bed / f"{s}-far/far"], [])
+            for s in ("kitchen", "desk", "fox")
+        ),
     ]
     header = "map", "poses: right, wrong", "odds accept", "PointNet accepts", "trained on", "CPU s"
     print_table(header, (row(args.out / f"{name}.wsmap", *rest) for name, *rest in cases))

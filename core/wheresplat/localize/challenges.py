@@ -105,5 +105,7 @@ def _fits_better(refound: Findings, given: Findings) -> bool:
     if abs(change) < OTHER_FOCAL and not certain:
         return False
     gross = certain and best.well_determined and abs(change) > GROSS_FOCAL
+    if gross and given.candidates and given.candidates[0].marginal:
+        return True
     ratio = 1 if gross else RECALIBRATION_RATIO
     return all(_beats(best, other, ratio) for other in given.candidates[:1])
