@@ -24,9 +24,9 @@ SURE_CONFIDENCE = 0.97
 MIN_CORNERS = 20
 MIN_REGIONS = 5
 MAX_POSITION_DEVIATION = 0.025  # of the distance to what is seen
-FIRM_DEVIATION = 0.003  # likewise
 MAX_ROTATION_DEVIATION = np.radians(1.2)
 FOCAL_TOLERANCE, FOCAL_DEVIATIONS = 0.01, 4.0  # a given focal length off by more than both is wrong
+NEAR_RATIO, NEAR_AGREEMENT = 0.75, 0.5  # of the distance to what agrees; of the rest's agreement
 SAME_PLACE_PX = 10.0
 
 
@@ -87,8 +87,12 @@ class Candidate:
     @property
     def may_slide(self) -> bool:
         """One far wall fits many poses, and what is nearer may have been sought too far off."""
-        position = np.sqrt(self.covariance.diagonal()[:3].sum())
-        return not self.clear and bool(position > FIRM_DEVIATION * self.distance)
+        if self.clear:
+            return False
+        distances = np.linalg.norm(self.points - self.estimate.cam_from_map.centre, axis=1)
+        near = distances < NEAR_RATIO * quantile(distances[self.confirmed])
+        due = self.confirmed.mean() * near.sum()
+        return bool(due > MIN_CORNERS and self.confirmed[near].sum() < NEAR_AGREEMENT * due)
 
     def against(self, other: "Candidate") -> float:
         """How many times as well it is borne out. The support of a render's templates does not
