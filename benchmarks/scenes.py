@@ -1,6 +1,6 @@
 """Build and evaluate each scene in a folder.
 
-    python benchmarks/scenes.py SCENES OUT [--features sift] [--seeds 3] [--only kitchen fox]
+    python benchmarks/scenes.py SCENES OUT [--features sift] [--compact] [--seeds 3] [--only fox]
 
 A scene holds map/ (a capture) and queries/ (images/, intrinsics.txt, truth.txt). Maps, pose files
 and results.jsonl go to OUT. Each figure printed is the mean over the seeds.
@@ -44,7 +44,11 @@ def build(scene, path, args, seed):
             training.append(time.perf_counter())
 
     options = BuildOptions(
-        preset=args.preset, features=args.features, device=args.device, seed=seed
+        preset=args.preset,
+        features=args.features,
+        device=args.device,
+        seed=seed,
+        compact=args.compact,
     )
     build_map(scene / "map", path, options, progress=progress)
     kilobytes = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
@@ -99,6 +103,7 @@ def main():
     parser.add_argument("out", type=Path)
     parser.add_argument("--features", choices=["xfeat", "sift"], default="xfeat")
     parser.add_argument("--preset", default="default")
+    parser.add_argument("--compact", action="store_true")
     parser.add_argument("--device", default="auto")
     parser.add_argument("--seeds", type=int, default=1)
     parser.add_argument("--only", nargs="+", metavar="SCENE")
