@@ -31,10 +31,8 @@ def run(engine: Engine, attempt: Attempt, found: Findings, watch: Stopwatch) -> 
     attempted = replace(attempt, floor=max(attempt.floor, floor))
     keypoints = partial(keypoints_for, engine, query, attempt)
     if attempt.source != Source.PHOTOS:
-        matches, measured = (
-            engine.splat_indexes[attempt.source].match(keypoints(), engine.scale.focal),
-            None,
-        )
+        index, measured = engine.splat_indexes[attempt.source], None
+        matches = index.match(keypoints(), engine.scale.focal)
         watch.lap("match")
         poses = ransac.find_poses(HOST, _start(engine, query, attempted), matches)
         hypotheses = [engine.among_landmarks(each, matches) for each in ransac.hypotheses(poses)]

@@ -9,10 +9,7 @@ from wheresplat.kernels.host import HOST
 from wheresplat.kernels.matches import Matches
 from wheresplat.localize.engine import Engine
 from wheresplat.localize.examine import Verdict, examine, examine_with_render
-from wheresplat.localize.matching.splat_matches import (
-    Keypoints,
-    match_render,
-)
+from wheresplat.localize.matching.splat_matches import Keypoints, match_render
 from wheresplat.localize.options import Source
 from wheresplat.localize.pose import ransac
 from wheresplat.localize.pose.estimate import Estimate
