@@ -145,7 +145,9 @@ def test_trust_is_high_on_a_seen_surface_and_low_on_a_wrong_or_unseen_one(
     best = trained.gaussians[trained.trust.argmax()[None]]
     centre = torch.tensor(pose.centre).float()
     moved = [replace(best, means=centre.lerp(best.means, share)) for share in (0.7, 3.0, -1.0)]
-    planted = sum(moved, trained.gaussians)
+    # So brief a training leaves the walls translucent, and nothing behind them quite hidden.
+    solid = replace(trained.gaussians, opacity_logits=trained.gaussians.opacity_logits + 2)
+    planted = sum(moved, solid)
     trust = gaussian_trust(planted, geometry, CPU, guides)
     assert trust[: len(geometry.tracks)].median() > 0.6 and 0 <= trust.min() <= trust.max() <= 1
     assert trust[-3] < 0.2 and trust[-2:].max() < 0.05  # in front; hidden, and behind the cameras
